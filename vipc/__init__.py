@@ -1,0 +1,31 @@
+"""Variational-inference and classical tracking controllers for Gymnasium environments."""
+
+from importlib import import_module
+from typing import Any
+
+import gymnasium
+
+__version__ = "0.1.0"
+
+for _name, _entry_point in {
+    "MassSpringDamper": "mass_spring_damper:MassSpringDamperEnv",
+    "LinearSystem": "linear_system:LinearSystemEnv",
+    "NonlinearSystem": "nonlinear_system:NonlinearSystemEnv",
+    "Manipulator": "arms:ManipulatorEnv",
+    "Panda": "arms:PandaEnv",
+    "Iiwa": "arms:IiwaEnv",
+}.items():
+    gymnasium.register(f"vipc/{_name}-v0", f"vipc.envs.{_entry_point}")
+
+# Each name loads its module on first use, so that `import vipc` stays quick.
+_HOMES = {
+    "VipcError": "errors",
+    "LinearModel": "models.linear",
+}
+__all__ = list(_HOMES)
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'vipc' has no attribute {name!r}")
+    return getattr(import_module(f"vipc.{_HOMES[name]}"), name)

@@ -1,0 +1,1 @@
+"""Controllers. They see a task and measurements, never an environment."""

@@ -1,0 +1,1 @@
+"""Comparisons, their files and reports, and the published studies."""

@@ -1,0 +1,13 @@
+"""Sizes past which vipc refuses at once. All lie well above real use."""
+
+STEPS = 1_000_000_000
+RECORDED_VALUES = 500_000_000  # 4 GB of trajectories in one run
+GRID = 1_000_000
+HORIZON = 2_000
+DELAY = 1_000
+ITERATIONS = 10_000
+STATES = 1_000
+ORDER = 10
+EXPRESSION_LENGTH = 10_000
+FILE_BYTES = 200_000_000  # recordings and URDFs
+DESCRIPTION_BYTES = 5_000_000  # TOML

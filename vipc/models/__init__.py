@@ -1,0 +1,1 @@
+"""Models of plants, as controllers are told them."""

@@ -1,0 +1,93 @@
+"""Models of the form force = M(q) a + h(q, v), with one input per joint."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy.integrate import solve_ivp
+
+from vipc.checks import Array, number, numbers, vector
+from vipc.errors import InputError
+from vipc.models.dynamics import forces_along, mass_at
+from vipc.models.linear import LinearModel
+
+
+class Parameter(NamedTuple):
+    """A learnable parameter: its nominal value, prior standard deviation and physical range.
+
+    A `changing` one, such as a payload, is expected to jump while the plant runs.
+    """
+
+    name: str
+    value: float
+    spread: float
+    low: float
+    high: float
+    changing: bool = False
+
+
+class MechanicalModel(ABC):
+    """The state and the measurement are the joint positions, then the joint velocities."""
+
+    def __init__(self, joints: int, parameters: Sequence[Parameter]) -> None:
+        self.joints = self.inputs = joints
+        self.states = self.outputs = 2 * joints
+        self.parameters = tuple(parameters)
+        self.theta = np.array([parameter.value for parameter in parameters], dtype=float)
+
+    @abstractmethod
+    def body(self) -> Any:
+        """Kernel data for the functions of `vipc.models.dynamics`, with scratch arrays of its own."""
+
+    def inverse_dynamics(self, position: Any, velocity: Any, acceleration: Any) -> Array:
+        """The force that gives this motion. Leading axes, such as time, are kept."""
+        motion = {"position": position, "velocity": velocity, "acceleration": acceleration}
+        arrays = [np.atleast_1d(numbers(name, value)) for name, value in motion.items()]
+        if any(array.shape != (*arrays[0].shape[:-1], self.joints) for array in arrays):
+            shapes = ", ".join(str(array.shape) for array in arrays)
+            raise InputError(f"The motion needs {self.joints} values, one per joint, each; got shapes {shapes}.")
+        q, v, a = (array.reshape(-1, self.joints) for array in arrays)
+        forces = np.empty_like(q)
+        forces_along(self.body(), self.theta, q, v, a, forces)
+        return forces.reshape(arrays[0].shape)
+
+    def mass_matrix(self, position: Any) -> Array:
+        mass = np.empty((self.joints, self.joints))
+        mass_at(self.body(), self.theta, vector("position", position, self.joints), np.zeros(self.joints), mass)
+        return mass
+
+    def forward_dynamics(self, position: Any, velocity: Any, force: Any) -> Array:
+        """The acceleration that a force gives."""
+        drift = self.inverse_dynamics(position, velocity, np.zeros(self.joints))
+        return np.linalg.solve(self.mass_matrix(position), vector("force", force, self.joints) - drift)
+
+    def predict(self, state: Any, action: Any, dt: float) -> Array:
+        """The state after holding `action` for `dt` seconds."""
+        n = self.joints
+
+        def rate(_: float, x: Array) -> Array:
+            return np.concatenate([x[n:], self.forward_dynamics(x[:n], x[n:], action)])
+
+        span = (0.0, number("dt", dt, "positive"))
+        return solve_ivp(rate, span, vector("state", state, 2 * n), rtol=1e-9, atol=1e-12).y[:, -1]
+
+    def impedance(self, position: Array, velocity: Array, acceleration: Array) -> tuple[Array, Array, Array]:
+        """Local stiffness, damping and mass: the force's derivatives in position, velocity and acceleration."""
+        step = 1e-5
+        nudges = step * np.eye(2 * self.joints)
+        q, v = np.split(np.concatenate([position, velocity]) + np.array([nudges, -nudges]), 2, axis=-1)
+        above, below = self.inverse_dynamics(q, v, np.broadcast_to(acceleration, q.shape))
+        stiffness, damping = np.split((above - below).T / (2 * step), 2, axis=1)
+        return stiffness, damping, self.mass_matrix(position)
+
+    def linearize(self, position: Array, velocity: Array, acceleration: Array) -> LinearModel:
+        """The continuous model of small deviations from a motion."""
+        return second_order(*self.impedance(position, velocity, acceleration))
+
+
+def second_order(stiffness: Array, damping: Array, mass: Array) -> LinearModel:
+    """The linear model of mass q'' + damping q' + stiffness q = force."""
+    zero, inverse = np.zeros_like(mass), np.linalg.inv(mass)
+    A = np.block([[zero, np.eye(len(mass))], [-inverse @ stiffness, -inverse @ damping]])
+    return LinearModel(A, np.vstack([zero, inverse]), tracked=range(len(mass)))

@@ -1,0 +1,1 @@
+"""The numerical ground floor: signal algebra, compiled kernels and Riccati equations."""

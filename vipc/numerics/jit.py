@@ -1,0 +1,121 @@
+"""How vipc compiles: one decorator, one disk cache, and dispatch on the type of a kernel's data.
+
+A kernel's data is a `NamedTuple` of arrays that Python owns. Kernels allocate nothing, which
+lets Numba leave out reference counting, and they check no bounds, so callers check shapes.
+"""
+
+import hashlib
+import sys
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, TypeVar
+
+import numba
+from numba.core import event, types
+from numba.experimental import structref
+from numba.extending import overload
+from platformdirs import user_cache_path
+
+F = TypeVar("F", bound=Callable[..., Any])
+
+OPTIONS = {"_nrt": False, "error_model": "numpy"}
+
+
+def _cache_folder() -> str:
+    """Numba notices a change only in a kernel's own file, so name the folder after all such files."""
+    digest = hashlib.sha256()
+    for path in sorted(Path(__file__).parents[1].rglob("*.py")):
+        source = path.read_bytes()
+        if b"@kernel" in source or b"@intrinsic" in source:
+            digest.update(source)
+    return str(Path(numba.config.CACHE_DIR or user_cache_path("vipc")) / digest.hexdigest()[:16])
+
+
+_CACHE = _cache_folder()
+
+
+def _compile(function: F, **options: Any) -> F:
+    compiled = numba.njit(**options)(function)
+    users_folder, numba.config.CACHE_DIR = numba.config.CACHE_DIR, _CACHE
+    try:
+        compiled.enable_caching()
+    except RuntimeError:  # no folder is writable: compile in each process
+        pass
+    finally:
+        numba.config.CACHE_DIR = users_folder
+    return compiled
+
+
+def kernel(function: F) -> F:
+    """Compile on first use, release the GIL, and keep the result on disk."""
+    return _compile(function, nogil=True, **OPTIONS)
+
+
+def entry(function: F) -> F:
+    """Like `kernel`, for the short calls of a Gym loop, where releasing the GIL costs too much."""
+    return _compile(function, **OPTIONS)
+
+
+_implementations: dict[Any, dict[type, Any]] = {}
+
+
+def generic(declaration: F) -> F:
+    """Declare a function for kernels that is chosen by the class of its first argument."""
+    choices = _implementations[declaration] = {}
+
+    @overload(declaration, jit_options=OPTIONS, strict=False)
+    def choose(*arguments: Any) -> Any:
+        return choices[arguments[0].instance_class].py_func
+
+    return declaration
+
+
+def implements(declaration: Callable[..., Any], data: type) -> Callable[[F], F]:
+    """Make a kernel the version of a `generic` function for one class of data."""
+
+    def register(function: F) -> F:
+        _implementations[declaration][data] = function
+        return function
+
+    return register
+
+
+@structref.register
+class _HandleType(types.StructRef):
+    pass
+
+
+class Handle(structref.StructRefProxy):
+    """A kernel's data, converted once. Converting its arrays on every call costs microseconds."""
+
+
+structref.define_proxy(Handle, _HandleType, ["data"])
+
+
+def _new_handle(data: Any) -> Any:
+    return Handle(data)
+
+
+handle_of = _compile(_new_handle)
+
+
+def bind(function: Any, *arguments: Any) -> Callable[..., Any]:
+    """The machine code of a kernel for these argument types. It skips Numba's type check."""
+    return function.compile(tuple(numba.typeof(argument) for argument in arguments))
+
+
+class _Notice(event.Listener):
+    """Explains the pause when compiling starts, once per process."""
+
+    shown = False
+
+    def on_start(self, started: Any) -> None:
+        if not self.shown and started.data["dispatcher"].py_func.__module__.startswith("vipc."):
+            self.shown = True
+            print("vipc: compiling on first use; later runs start at once.", file=sys.stderr)
+
+    def on_end(self, ended: Any) -> None:
+        pass
+
+
+event.register("numba:compile", _Notice())

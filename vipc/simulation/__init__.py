@@ -1,0 +1,1 @@
+"""Closed-loop runs, sweeps and their metrics."""

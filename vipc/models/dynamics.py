@@ -7,7 +7,7 @@ Each model implements the three functions for its own class of `body`.
 from typing import Any
 
 from vipc.checks import Array
-from vipc.numerics.jit import entry, generic, kernel
+from vipc.numerics.jit import generic, kernel
 
 
 @generic
@@ -31,6 +31,6 @@ def forces_along(body: Any, theta: Array, q: Array, v: Array, a: Array, forces: 
         inverse_dynamics(body, theta, q[row], v[row], a[row], forces[row])
 
 
-@entry
+@kernel
 def mass_at(body: Any, theta: Array, q: Array, v: Array, mass: Array) -> None:
     mass_matrix(body, theta, q, v, mass)

@@ -52,8 +52,8 @@ def kernel(function: F) -> F:
 
 
 def entry(function: F) -> F:
-    """Like `kernel`, for the short calls of a Gym loop, where releasing the GIL costs too much."""
-    return _compile(function, **OPTIONS)
+    """A kernel that may read `handle.data`. It keeps the GIL: its calls are too short to gain by it."""
+    return _compile(function, error_model="numpy")
 
 
 _implementations: dict[Any, dict[type, Any]] = {}
@@ -92,11 +92,9 @@ class Handle(structref.StructRefProxy):
 structref.define_proxy(Handle, _HandleType, ["data"])
 
 
-def _new_handle(data: Any) -> Any:
+@entry
+def handle_of(data: Any) -> Any:
     return Handle(data)
-
-
-handle_of = _compile(_new_handle)
 
 
 def bind(function: Any, *arguments: Any) -> Callable[..., Any]:

@@ -20,6 +20,16 @@ for _name, _entry_point in {
 # Each name loads its module on first use, so that `import vipc` stays quick.
 _HOMES = {
     "VipcError": "errors",
+    "Chirp": "references",
+    "Constant": "references",
+    "FunctionReference": "references",
+    "LiveTarget": "references",
+    "Reference": "references",
+    "Sinusoid": "references",
+    "Stack": "references",
+    "Step": "references",
+    "Waypoints": "references",
+    "as_reference": "references",
     "LinearModel": "models.linear",
 }
 __all__ = list(_HOMES)

@@ -6,10 +6,11 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from vipc.checks import Array, integer, numbers
+from vipc.errors import InputError
 
 
 class Spectrum(NamedTuple):
-    """r(t) = the real part of the sum of amplitudes[i] exp(j frequencies[i] t); a constant has frequency 0."""
+    """r(t) = Re sum of amplitudes[i] exp(j frequencies[i] t); a constant has frequency 0."""
 
     frequencies: Array  # (terms,), rad/s
     amplitudes: Array  # (terms, joints), complex
@@ -22,11 +23,15 @@ class Reference(ABC):
         joints: its number of columns. One column drives every joint alike.
         live: whether it may change while the loop runs, so that samples must not be kept.
         end: the last time in seconds that it describes; past it, the last position holds.
+        label: what `str()` gives, if set. An expression keeps its text here.
     """
 
     joints: int = 1
     live: bool = False
     end: float = np.inf
+    label: str | None = None
+
+    __array_ufunc__ = None  # so that `array + reference` reaches __radd__
 
     @abstractmethod
     def sample(self, times: Array) -> Array:
@@ -41,3 +46,56 @@ class Reference(ABC):
         times = numbers("time", time)
         rows = self.sample(times.ravel())[integer("derivative", derivative, 0, 2)]
         return rows.reshape(*times.shape, self.joints)
+
+    def describe(self) -> str:
+        """A short text for tables and legends."""
+        return type(self).__name__
+
+    def shifted(self, offset: Array) -> "Reference":
+        """The same motion around another position; `offset` holds one value, or one per joint."""
+        from vipc.references.sinusoids import Constant
+
+        return self + Constant(offset)
+
+    def __add__(self, other: Any) -> "Reference":
+        from vipc.references.combined import Sum
+
+        if isinstance(other, Reference):
+            return Sum(self, other)
+        return self.shifted(per_joint(offset=other)[0])
+
+    __radd__ = __add__
+
+    def __str__(self) -> str:
+        return self.label or self.describe()
+
+    def __repr__(self) -> str:
+        return f"<{type(self).__name__} {self}>"
+
+
+def per_joint(**values: Any) -> list[Array]:
+    """The values as vectors of one length. Each is one number, or a list with one per joint."""
+    arrays = {name: np.atleast_1d(numbers(name, value)) for name, value in values.items()}
+    joints = max(1, *(len(array) for array in arrays.values()))
+    if any(array.shape not in ((1,), (joints,)) for array in arrays.values()):
+        shapes = ", ".join(f"{name} has shape {array.shape}" for name, array in arrays.items())
+        raise InputError(f"Give one number, or a list with one number per joint; {shapes}.")
+    return [np.full(joints, array) for array in arrays.values()]
+
+
+def shown(values: Array) -> str:
+    """One number if all joints share it, else the list."""
+    if (values == values[0]).all():
+        return f"{values[0]:g}"
+    return "[" + ", ".join(f"{value:g}" for value in values) + "]"
+
+
+def settled_at(position: Array) -> Spectrum:
+    return Spectrum(np.zeros(1), position[None].astype(complex))
+
+
+def at_rest(positions: Array) -> Array:
+    """Samples with these positions, shape (times, joints), and no motion."""
+    samples = np.zeros((3, *positions.shape))
+    samples[0] = positions
+    return samples

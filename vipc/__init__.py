@@ -31,6 +31,7 @@ _HOMES = {
     "Waypoints": "references",
     "as_reference": "references",
     "LinearModel": "models.linear",
+    "RigidBodyModel": "models.rigid_body",
 }
 __all__ = list(_HOMES)
 

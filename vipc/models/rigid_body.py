@@ -1,0 +1,112 @@
+"""The rigid-body model of an arm. It needs no simulator."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from vipc.checks import Array, number, vector
+from vipc.errors import InputError
+from vipc.models import rigid_body_kernels as kernels
+from vipc.models.linkage import Linkage, linkage_of
+from vipc.models.mechanical import MechanicalModel, Parameter
+from vipc.models.urdf import read_urdf
+
+GRAVITY = 9.81
+
+
+class RigidBodyModel(MechanicalModel):
+    """force = M(q) a + C(q, v) v + g(q) + damping v + coulomb tanh(v / 0.02).
+
+    Its parameters are the payload, then each joint's damping, then each joint's Coulomb friction.
+
+    Args:
+        linkage: the bodies and joints; `from_urdf` reads them from a file.
+        payload: a point mass in kg at the center of mass of the last link.
+        mass_scale: multiplies every link's mass and inertia.
+        damping, coulomb: one value, or one per joint. By default the URDF's.
+        gravity: in m/s^2, along the base's negative z axis.
+        gravity_compensation: whether the arm cancels the weight of its links and of `payload`
+            by itself. Then only a payload that differs from this one has weight.
+    """
+
+    def __init__(
+        self,
+        linkage: Linkage,
+        *,
+        payload: float = 0.0,
+        mass_scale: float = 1.0,
+        damping: Any = None,
+        coulomb: Any = None,
+        gravity: float = GRAVITY,
+        gravity_compensation: bool = False,
+    ) -> None:
+        if not isinstance(gravity_compensation, bool | np.bool_):
+            raise InputError(f"gravity_compensation must be True or False, got {gravity_compensation!r}.")
+        n = len(linkage.segments)
+        self.linkage, self.gravity_compensation = linkage, bool(gravity_compensation)
+        self.gravity = number("gravity", gravity)
+        self.mass_scale = number("mass_scale", mass_scale, "positive")
+        self.payload = number("payload", payload, "nonnegative")
+        self.damping = vector(
+            "damping", linkage.column("damping") if damping is None else damping, n, "nonnegative"
+        )
+        self.coulomb = vector(
+            "coulomb", linkage.column("friction") if coulomb is None else coulomb, n, "nonnegative"
+        )
+        self._tree, self._constants = _tables(linkage, self.mass_scale)
+        # The spreads follow from the mass matrix, which needs the values first.
+        self.joints, self.theta = n, np.concatenate([[self.payload], self.damping, self.coulomb])
+        super().__init__(n, self._parameters())
+
+    @classmethod
+    def from_urdf(
+        cls, path: Any, joints: Sequence[str] | None = None, home: Any = None, **options: Any
+    ) -> "RigidBodyModel":
+        """`joints` and `home` are those of `linkage_of`; the options are the constructor's."""
+        return cls(linkage_of(read_urdf(path), joints, home), **options)
+
+    def body(self) -> kernels.Body:
+        work = np.zeros((self.joints + 1, kernels.WORK_SLOTS, 3))
+        work[0, kernels.ROTATION : kernels.ROTATION + 3] = np.eye(3)
+        tip = 1 + self.linkage.order.index(self.linkage.tip)
+        link_gravity, weightless = (0.0, self.payload) if self.gravity_compensation else (self.gravity, 0.0)
+        return kernels.Body(self._tree, self._constants, work, tip, link_gravity, self.gravity, weightless)
+
+    def _parameters(self) -> list[Parameter]:
+        linkage = self.linkage
+        inertia = self.mass_matrix(linkage.home).diagonal()
+        if inertia.min() <= 1e-14:
+            segment = linkage.segments[inertia.argmin()]
+            raise InputError(
+                f"Link {segment.link.name!r} has no inertia about joint {segment.joint.name!r}. "
+                "Give it a positive <inertia> in the URDF, or leave the joint out of joints=."
+            )
+        masses = self.mass_scale * np.array([segment.link.mass for segment in linkage.segments])
+        carried = masses.copy()
+        for joint in reversed(linkage.order):
+            if linkage.segments[joint].parent >= 0:
+                carried[linkage.segments[joint].parent] += carried[joint]
+        # A joint is built for about the weight that it carries, held at its radius of gyration.
+        friction = np.minimum(0.5 * GRAVITY * np.sqrt(inertia * carried), 0.05 * linkage.column("effort"))
+        return [Parameter("payload", self.payload, float(masses.sum()) / 5, 0.0, np.inf, changing=True)] + [
+            Parameter(f"{kind}[{name}]", float(value), float(max(value, spread)), 0.0, np.inf)
+            for kind, values in (("damping", self.damping), ("coulomb", self.coulomb))
+            for name, value, spread in zip(linkage.names, values, friction, strict=True)
+        ]
+
+
+def _tables(linkage: Linkage, mass_scale: float) -> tuple[Array, Array]:
+    rows = {joint: row for row, joint in enumerate((-1, *linkage.order))}
+    tree = np.zeros((len(rows), 2), np.int64)
+    constants = np.zeros((len(rows), kernels.CONSTANT_SLOTS, 3))
+    for joint, segment in enumerate(linkage.segments):
+        tree[rows[joint], [kernels.JOINT, kernels.PARENT]] = joint, rows[segment.parent]
+        slots = constants[rows[joint]]
+        slots[kernels.ROTATION : kernels.ORIGIN + 1] = segment.pose[:3].T
+        slots[kernels.CENTER] = segment.link.center
+        slots[kernels.INERTIA : kernels.INERTIA + 3] = mass_scale * segment.link.inertia
+        slots[kernels.SCALARS, kernels.MASS] = mass_scale * segment.link.mass
+        slots[kernels.SCALARS, kernels.SLIDES] = segment.joint.kind == "prismatic"
+    constants[rows[linkage.tip], kernels.PAYLOAD_POINT] = linkage.tip_point
+    return tree, constants

@@ -6,6 +6,7 @@ from vipc.references.convert import as_reference
 from vipc.references.custom import FunctionReference, LiveTarget
 from vipc.references.expression import parse_expression
 from vipc.references.paths import Step, Waypoints
+from vipc.references.recorded import Recording
 from vipc.references.sinusoids import Chirp, Constant, Sinusoid
 
 __all__ = [
@@ -13,6 +14,7 @@ __all__ = [
     "Constant",
     "FunctionReference",
     "LiveTarget",
+    "Recording",
     "Reference",
     "Sinusoid",
     "Spectrum",

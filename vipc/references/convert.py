@@ -2,6 +2,7 @@
 
 import os
 import reprlib
+from collections.abc import Sequence
 from numbers import Real
 from typing import Any
 
@@ -13,12 +14,15 @@ from vipc.references.base import Reference
 from vipc.references.combined import Stack
 from vipc.references.custom import FunctionReference
 from vipc.references.expression import parse_expression
+from vipc.references.recorded import Recording
 from vipc.references.sinusoids import Constant
 
 _RECORDING_SUFFIXES = (".csv", ".tsv", ".txt")
 
 
-def as_reference(value: Any, joints: int = 1, origin: Array | None = None) -> Reference:
+def as_reference(
+    value: Any, joints: int = 1, origin: Array | None = None, names: Sequence[str] = ()
+) -> Reference:
     """A reference with one column or `joints` columns.
 
     Args:
@@ -27,28 +31,32 @@ def as_reference(value: Any, joints: int = 1, origin: Array | None = None) -> Re
         joints: how many joints it has to drive.
         origin: one position per joint, from which numbers and expressions are offsets.
             Objects, functions and recordings are absolute.
+        names: the joints' names. A recording whose header has them all is read by name, not by order.
     """
     if isinstance(value, np.ndarray):
         value = value.tolist()
     if isinstance(value, list | tuple) and len(value) == 1:
         value = value[0]
     if not isinstance(value, list | tuple):
-        return _single(value, joints, origin)
+        return _single(value, joints, origin, names)
     if len(value) != joints:
         raise InputError(f"The reference lists {len(value)} entries; give one, or one per joint ({joints}).")
-    return Stack(*(_single(v, 1, None if origin is None else origin[i : i + 1]) for i, v in enumerate(value)))
+    return Stack(
+        *(
+            _single(v, 1, None if origin is None else origin[i : i + 1], names[i : i + 1])
+            for i, v in enumerate(value)
+        )
+    )
 
 
-def _single(value: Any, joints: int, origin: Array | None) -> Reference:
+def _single(value: Any, joints: int, origin: Array | None, names: Sequence[str]) -> Reference:
     reference: Reference
     if isinstance(value, Reference):
         reference = value
     elif isinstance(value, os.PathLike) or (
         isinstance(value, str) and value.lower().endswith(_RECORDING_SUFFIXES)
     ):
-        from vipc.references.recorded import Recording
-
-        reference = Recording.from_csv(value)
+        reference = Recording.from_csv(value, names=names)
     elif isinstance(value, str | Real):
         reference = parse_expression(value) if isinstance(value, str) else Constant(value)
         if origin is not None:

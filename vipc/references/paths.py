@@ -57,14 +57,7 @@ class Waypoints(SplinePath):
     def __init__(self, times: Any, positions: Any) -> None:
         from scipy.interpolate import make_interp_spline
 
-        self.times, points = numbers("times", times), numbers("positions", positions)
-        if self.times.ndim != 1 or len(self.times) < 2 or (np.diff(self.times) <= 0).any():
-            raise InputError(f"times must be two or more increasing times, got {self.times}.")
-        if points.ndim not in (1, 2) or len(points) != len(self.times) or not points.size:
-            raise InputError(
-                f"positions needs {len(self.times)} rows, one per time; got shape {points.shape}."
-            )
-        self.positions = points.reshape(len(points), -1)
+        self.times, self.positions = timed_positions(times, positions)
         rest = [(derivative, np.zeros(self.positions.shape[1])) for derivative in (1, 2)]
         spline = make_interp_spline(self.times, self.positions, k=5, bc_type=(rest, rest))
         super().__init__(spline, self.times[0], self.times[-1])
@@ -74,3 +67,13 @@ class Waypoints(SplinePath):
 
     def describe(self) -> str:
         return f"{len(self.times)} waypoints to {self.times[-1]:g} s"
+
+
+def timed_positions(times: Any, positions: Any) -> tuple[Array, Array]:
+    """Increasing times, and positions of shape (times, joints)."""
+    times, positions = numbers("times", times), numbers("positions", positions)
+    if times.ndim != 1 or len(times) < 2 or (np.diff(times) <= 0).any():
+        raise InputError(f"times must be two or more increasing times, got {times}.")
+    if positions.ndim not in (1, 2) or len(positions) != len(times) or not positions.size:
+        raise InputError(f"positions needs {len(times)} rows, one per time; got shape {positions.shape}.")
+    return times, positions.reshape(len(times), -1)

@@ -51,17 +51,22 @@ class Linkage:
         return np.array([getattr(segment.joint, attribute) for segment in self.segments])
 
 
-def linkage_of(robot: Robot, joints: Sequence[str] | None = None, home: Any = None) -> Linkage:
+def linkage_of(
+    robot: Robot,
+    joints: Sequence[str] | None = None,
+    home: Any = None,
+    ready: Mapping[str, float] | None = None,
+) -> Linkage:
     """Lock every joint but `joints` at its home position.
 
     Args:
         joints: the names of those to control. By default all that move, except mimic joints and
             the joints they follow, which are nearly always a gripper.
         home: one position per controlled joint, or positions by name for any joints.
-            The others rest in the middle of their range.
+        ready: positions by name for the joints that `home` leaves out; else the middle of their range.
     """
-    names = controlled_joints(robot, joints)
-    positions = _home_positions(robot, names, home)
+    names = _controlled_joints(robot, joints)
+    positions = _home_positions(robot, names, home, ready or {})
     index = {name: i for i, name in enumerate(names)}
     # For each link: the segment that it belongs to, and its pose in that segment's frame.
     placed = {robot.root: (-1, np.eye(4))}
@@ -91,11 +96,11 @@ def linkage_of(robot: Robot, joints: Sequence[str] | None = None, home: Any = No
     )
 
 
-def point_inertia(mass: float, point: Array) -> Array:
+def _point_inertia(mass: float, point: Array) -> Array:
     return mass * (point @ point * np.eye(3) - np.outer(point, point))
 
 
-def controlled_joints(robot: Robot, joints: Any) -> list[str]:
+def _controlled_joints(robot: Robot, joints: Any) -> list[str]:
     movable = {joint.name: joint for joint in robot.joints if joint.kind != "fixed"}
     if joints is None:
         followed = {joint.mimics for joint in movable.values()}
@@ -117,7 +122,9 @@ def controlled_joints(robot: Robot, joints: Any) -> list[str]:
     return list(joints)
 
 
-def _home_positions(robot: Robot, names: list[str], home: Any) -> dict[str, float]:
+def _home_positions(
+    robot: Robot, names: list[str], home: Any, ready: Mapping[str, float]
+) -> dict[str, float]:
     movable = {joint.name: joint for joint in robot.joints if joint.kind != "fixed"}
     if not isinstance(home, Mapping):
         home = {} if home is None else dict(zip(names, vector("home", home, len(names)), strict=True))
@@ -125,7 +132,7 @@ def _home_positions(robot: Robot, names: list[str], home: Any) -> dict[str, floa
         name: (j.lower + j.upper) / 2 if j.upper - j.lower < math.inf else min(max(0.0, j.lower), j.upper)
         for name, j in movable.items()
     }
-    for name, position in (positions | dict(home)).items():
+    for name, position in {**positions, **ready, **home}.items():
         if name not in movable:
             raise unknown("movable joint", name, movable)
         joint, positions[name] = movable[name], number(f"home of {name!r}", position)
@@ -171,7 +178,7 @@ def _merged(links: list[Link], joint: str) -> Link:
         )
     center = np.sum([link.mass * link.center for link in links], axis=0) / mass
     inertia = np.sum(
-        [link.inertia + point_inertia(link.mass, link.center - center) for link in links], axis=0
+        [link.inertia + _point_inertia(link.mass, link.center - center) for link in links], axis=0
     )
     moments = np.linalg.eigvalsh(inertia)
     if moments[0] < -1e-9 * moments[2]:

@@ -26,8 +26,8 @@ class RigidBodyModel(MechanicalModel):
         mass_scale: multiplies every link's mass and inertia.
         damping, coulomb: one value, or one per joint. By default the URDF's.
         gravity: in m/s^2, along the base's negative z axis.
-        gravity_compensation: whether the arm cancels the weight of its links and of `payload`
-            by itself. Then only a payload that differs from this one has weight.
+        gravity_compensation: whether the arm cancels the weight of its links by itself.
+        compensated_payload: the kg whose weight it then cancels too; by default `payload`.
     """
 
     def __init__(
@@ -40,6 +40,7 @@ class RigidBodyModel(MechanicalModel):
         coulomb: Any = None,
         gravity: float = GRAVITY,
         gravity_compensation: bool = False,
+        compensated_payload: float | None = None,
     ) -> None:
         if not isinstance(gravity_compensation, bool | np.bool_):
             raise InputError(f"gravity_compensation must be True or False, got {gravity_compensation!r}.")
@@ -48,6 +49,8 @@ class RigidBodyModel(MechanicalModel):
         self.gravity = number("gravity", gravity)
         self.mass_scale = number("mass_scale", mass_scale, "positive")
         self.payload = number("payload", payload, "nonnegative")
+        known = payload if compensated_payload is None else compensated_payload
+        self.compensated_payload = number("compensated_payload", known, "nonnegative")
         self.damping = vector(
             "damping", linkage.column("damping") if damping is None else damping, n, "nonnegative"
         )
@@ -70,8 +73,13 @@ class RigidBodyModel(MechanicalModel):
         work = np.zeros((self.joints + 1, kernels.WORK_SLOTS, 3))
         work[0, kernels.ROTATION : kernels.ROTATION + 3] = np.eye(3)
         tip = 1 + self.linkage.order.index(self.linkage.tip)
-        link_gravity, weightless = (0.0, self.payload) if self.gravity_compensation else (self.gravity, 0.0)
+        link_gravity, weightless = (
+            (0.0, self.compensated_payload) if self.gravity_compensation else (self.gravity, 0.0)
+        )
         return kernels.Body(self._tree, self._constants, work, tip, link_gravity, self.gravity, weightless)
+
+    def __repr__(self) -> str:
+        return f"RigidBodyModel({', '.join(self.linkage.names)})"
 
     def _parameters(self) -> list[Parameter]:
         linkage = self.linkage

@@ -1,0 +1,173 @@
+"""Torque-controlled arms on PyBullet."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any, ClassVar
+
+import numpy as np
+
+from vipc.checks import Array
+from vipc.envs import bundled_arms
+from vipc.envs.arm_physics import ArmPhysics
+from vipc.envs.arm_viewer import ArmViewer
+from vipc.envs.base import split_nominal
+from vipc.envs.bullet import import_pybullet
+from vipc.envs.imperfections import Payload
+from vipc.envs.stepped import SteppedEnv
+from vipc.errors import InputError
+from vipc.models.linkage import linkage_of
+from vipc.models.rigid_body import RigidBodyModel
+from vipc.models.urdf import Robot, read_urdf
+from vipc.references import Sinusoid, as_reference
+
+_SWING = 0.3  # of the default reference
+
+
+class ArmEnv(SteppedEnv):
+    """An arm that starts at rest in its home pose. It stops at its joint limits and touches nothing.
+
+    Spaces, reward, episode and the common arguments are `TrackingEnv`'s. A joint that reaches
+    100 rad/s has run away, and the episode terminates.
+
+    Args:
+        joints: the names of the joints to control; the others are locked at home.
+        home: one position per controlled joint, or positions by name for any joints.
+        reference: numbers and expressions are offsets from home; objects, functions and recordings
+            are absolute. By default "0.3 sin(t)", or less on a joint that lacks the room.
+        action_limit: by default the URDF's effort limits.
+        gravity_compensation: the arm cancels the weight of its links and of the payload that it is
+            told of. That torque does not count toward the action limit.
+        mass_scale: multiplies every link's mass and inertia.
+        damping, coulomb: viscous and smooth Coulomb friction per joint, by default the URDF's.
+        nominal: told values of `payload`, `mass_scale`, `damping` and `coulomb`.
+
+    Attributes:
+        joint_names, home, lower, upper: one entry per controlled joint.
+    """
+
+    metadata = {"render_modes": ["rgb_array", "human"], "render_fps": 30}  # noqa: RUF012
+    ready_pose: ClassVar[Mapping[str, float]] = {}
+
+    def __init__(
+        self,
+        robot: Robot,
+        /,
+        *,
+        joints: Sequence[str] | None = None,
+        home: Any = None,
+        reference: Any = None,
+        initial_state: Any = None,
+        action_limit: Any = None,
+        gravity_compensation: bool = False,
+        mass_scale: float = 1.0,
+        damping: Any = None,
+        coulomb: Any = None,
+        nominal: Mapping[str, Any] | None = None,
+        **arguments: Any,
+    ) -> None:
+        import_pybullet()
+        linkage = linkage_of(robot, joints, home, self.ready_pose)
+        self.joint_names, self.home, n = linkage.names, linkage.home.copy(), len(linkage.names)
+        self.lower, self.upper = linkage.column("lower"), linkage.column("upper")
+        truth: dict[str, Any] = {"mass_scale": mass_scale, "damping": damping, "coulomb": coulomb}
+        told, common = split_nominal(nominal, ["payload", *truth])
+        self._truth = RigidBodyModel(linkage, gravity_compensation=gravity_compensation, **truth)
+        model = RigidBodyModel(linkage, gravity_compensation=gravity_compensation, **truth | told)
+        self._told_payload = model.payload
+        reference = self._default_reference() if reference is None else reference
+        super().__init__(
+            model,
+            reference=as_reference(reference, n, self.home, self.joint_names),
+            initial_state=np.concatenate([self.home, np.zeros(n)])
+            if initial_state is None
+            else initial_state,
+            action_limit=linkage.column("effort") if action_limit is None else action_limit,
+            nominal=common,
+            **arguments,
+        )
+        self._check_limits("initial_state", self.initial_state[None, :n], "Start inside them.")
+        self._check_limits(
+            f"The reference {self.reference}",
+            self.reference(np.linspace(0, self.duration, min(self.steps + 1, 5001))),
+            "Make it smaller, or change home. Expressions are offsets from home; objects and files are not.",
+        )
+        carries = bool(self.world.all(Payload))
+        self._physics = ArmPhysics(self.true_model(0.0), self.dt, self.world.coulomb, carries)
+        self._watched = self.render_mode == "human"
+        self._viewer = ArmViewer(linkage, self._watched)
+        self._sensors.incoming[:] = self.initial_state
+
+    def true_model(self, payload: float) -> RigidBodyModel:
+        truth = self._truth
+        return RigidBodyModel(
+            truth.linkage,
+            payload=payload,
+            mass_scale=truth.mass_scale,
+            damping=truth.damping + self.world.viscous,
+            coulomb=truth.coulomb,
+            gravity_compensation=truth.gravity_compensation,
+            compensated_payload=self._told_payload,
+        )
+
+    def render(self) -> Any:
+        return self._viewer.image(self._sensors.incoming) if self.render_mode == "rgb_array" else None
+
+    def close(self) -> None:
+        self._physics.close()
+        self._viewer.close()
+
+    def _place(self, state: Array) -> None:
+        self._physics.place(state)
+        if self._watched:
+            self._viewer.show(state, self.dt)
+
+    def _move(self, force: list[float], payload: float, state: Array) -> bool:
+        runaway = self._physics.move(force, payload, state)
+        if self._watched:
+            self._viewer.show(state, self.dt)
+        return runaway
+
+    def _default_reference(self) -> Any:
+        swing = np.minimum(_SWING, 0.9 * np.minimum(self.upper - self.home, self.home - self.lower))
+        return f"{_SWING} sin(t)" if (swing == _SWING).all() else Sinusoid(swing) + self.home
+
+    def _check_limits(self, what: str, positions: Array, fix: str) -> None:
+        positions = positions + np.zeros_like(self.home)
+        excess = np.maximum(self.lower - positions, positions - self.upper)
+        row, joint = np.unravel_index(excess.argmax(), excess.shape)
+        if excess[row, joint] > 1e-9:
+            raise InputError(
+                f"{what} takes joint {self.joint_names[joint]!r} to {positions[row, joint]:.5g}, "
+                f"outside its limits {self.lower[joint]:.5g} to {self.upper[joint]:.5g} "
+                f"(home is {self.home[joint]:.5g}). {fix}"
+            )
+
+
+class ManipulatorEnv(ArmEnv):
+    """Any fixed-base robot, with the inertias of its file. Home is the middle of each joint's range.
+
+    Args:
+        urdf: the path of its description. The other arguments are `ArmEnv`'s.
+    """
+
+    def __init__(self, urdf: Any = None, **arguments: Any) -> None:
+        if urdf is None:
+            raise InputError('This environment needs the path of a robot, as in urdf="robot.urdf".')
+        super().__init__(read_urdf(urdf), **arguments)
+
+
+class PandaEnv(ArmEnv):
+    """The Franka Panda's seven joints, with its fingers locked. The arguments are `ArmEnv`'s."""
+
+    ready_pose = bundled_arms.PANDA_READY
+
+    def __init__(self, **arguments: Any) -> None:
+        super().__init__(bundled_arms.panda(), **arguments)
+
+
+class IiwaEnv(ArmEnv):
+    """The KUKA LBR iiwa's seven joints. The arguments are `ArmEnv`'s."""
+
+    ready_pose = bundled_arms.IIWA_READY
+
+    def __init__(self, **arguments: Any) -> None:
+        super().__init__(bundled_arms.iiwa(), **arguments)

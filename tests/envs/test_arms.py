@@ -161,6 +161,12 @@ def test_friction_follows_its_law(friction, force, speed):
     assert path[-1, 1] == pytest.approx(speed, rel=1e-5, abs=1e-10)
 
 
+def test_coulomb_friction_holds_coupled_joints_at_rest():
+    env = IiwaEnv(gravity_compensation=True, imperfections=Friction(coulomb=1))
+    path = states(env, np.tile([0.9, -0.9, -0.9, 0.9, 0.9, -0.9, 0.9], (100, 1)))
+    np.testing.assert_allclose(path[-1], env.initial_state, atol=1e-8)
+
+
 def test_a_collision_holds_the_arm():
     path = states(PandaEnv(imperfections=Collision(start=0.01, end=0.02)), np.zeros((30, 7)))
     assert (path[10:20, :7] == path[9, :7]).all()

@@ -1,6 +1,7 @@
 """The simulated body of an arm."""
 
 import math
+from struct import pack_into
 from typing import Any
 
 import numpy as np
@@ -30,6 +31,8 @@ class ArmPhysics:
         resists = grip.any() or model.damping.any() or model.coulomb.any()
         self._forces = joint_forces(model, grip, self._step) if weighs or resists else None
         self._arm: BulletArm | None = None
+        # Packing Python floats into an array takes half the time of assigning them.
+        self._state_format = f"{model.states}d"
 
     def place(self, state: Array) -> None:
         (self._arm or self._connect()).place(state)
@@ -58,7 +61,7 @@ class ArmPhysics:
             )
             api.stepSimulation(client)
             positions, velocities, _, _ = zip(*api.getJointStates(body, joints, client))  # noqa: B905
-            state[:] = positions + velocities
+            pack_into(self._state_format, state, 0, *positions, *velocities)  # type: ignore[arg-type]
             if not math.hypot(*velocities) < SPEED_CLAMP and not max(map(abs, velocities)) < SPEED_CLAMP:
                 return True
         return False

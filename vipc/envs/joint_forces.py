@@ -26,16 +26,15 @@ class Joints(NamedTuple):
     compensated: bool
     grip: Array  # the Coulomb friction that also holds a joint at rest
     holding: Array  # its present force, from which the next step's search starts
+    mass: Array  # (joints, joints) scratch
     mobility: Array  # (joints, joints) scratch: the change of velocity per force
     vectors: Array  # (4, joints) scratch
 
 
 def joint_forces(model: RigidBodyModel, grip: Array, step: float) -> Stepper:
     """Takes the command, the positions and the velocities, and gives the total force on each joint."""
-    n, scratch = (
-        model.joints,
-        (np.zeros(model.joints), np.zeros((model.joints,) * 2), np.zeros((4, model.joints))),
-    )
+    n = model.joints
+    scratch = np.zeros(n), np.zeros((n, n)), np.zeros((n, n)), np.zeros((4, n))
     core = Joints(model.body(), model.theta.copy(), step, model.gravity_compensation, grip, *scratch)
     return Stepper(core, 3 * n, (0, 0), n)
 
@@ -43,30 +42,32 @@ def joint_forces(model: RigidBodyModel, grip: Array, step: float) -> Stepper:
 @implements(tick, Joints)
 @kernel
 def _total_force(core: Joints, incoming: Array, table: Array, column: int, outgoing: Array) -> None:
-    n, theta, mobility = len(outgoing), core.theta, core.mobility
+    n, theta, mass = len(outgoing), core.theta, core.mass
     q, v = incoming[n : 2 * n], incoming[2 * n :]
     zero, force, lagging, change = core.vectors[0], core.vectors[1], core.vectors[2], core.vectors[3]
     if core.compensated:  # PyBullet then runs without gravity, so an unknown payload's weight enters here
         newton_euler(core.body, theta, q, zero, zero, force)
-    composite_bodies(core.body, theta, q, v, mobility)
+    composite_bodies(core.body, theta, q, v, mass)
     for i in range(n):
         drag, coulomb = theta[1 + i], theta[1 + n + i]
         if coulomb:
             drag += coulomb * (math.tanh(v[i] / FRICTION_SPEED) / v[i] if v[i] else 1 / FRICTION_SPEED)
         outgoing[i] = incoming[i] - drag * v[i] - (force[i] if core.compensated else 0.0)
         # How far into the step to take the velocity so that a lone joint decays exponentially: 1/2 to 1.
-        decay = core.step * drag / mobility[i, i]
+        decay = core.step * drag / mass[i, i]
         lagging[i] = drag * (6 + decay * (3 + decay)) / (12 + decay * (4 + decay))
-        for j in range(n):
-            mobility[i, j] /= core.step
-        mobility[i, i] += lagging[i]
-    _invert(mobility)
+        mass[i, i] += core.step * lagging[i]
+    _factor(mass)
     newton_euler(core.body, theta, q, v, zero, force)
     for i in range(n):
-        change[i] = 0.0
-        for j in range(n):
-            change[i] += mobility[i, j] * (incoming[j] - force[j] - core.holding[j])
-    _hold(core.grip, core.holding, mobility, v, change)
+        change[i] = core.step * (incoming[i] - force[i] - core.holding[i])
+    _solve(mass, change)
+    for i in range(n):
+        if core.grip[i]:
+            for j in range(n):
+                core.mobility[i, j] = core.step * (i == j)
+            _solve(mass, core.mobility[i])
+    _hold(core.grip, core.holding, core.mobility, v, change)
     for i in range(n):
         outgoing[i] -= lagging[i] * change[i] + core.holding[i]
 
@@ -90,14 +91,26 @@ def _hold(grip: Array, holding: Array, mobility: Array, v: Array, change: Array)
 
 
 @kernel
-def _invert(matrix: Array) -> None:
-    """Gauss-Jordan in place. A positive definite matrix needs no pivoting."""
-    for k in range(len(matrix)):
-        inverse, matrix[k, k] = 1 / matrix[k, k], 1.0
-        for j in range(len(matrix)):
-            matrix[k, j] *= inverse
-        for i in range(len(matrix)):
-            if i != k:
-                factor, matrix[i, k] = matrix[i, k], 0.0
-                for j in range(len(matrix)):
-                    matrix[i, j] -= factor * matrix[k, j]
+def _factor(matrix: Array) -> None:
+    """L D L' of a positive definite matrix, in place: L below the diagonal, 1 / D on it, D L' above."""
+    for i in range(len(matrix)):
+        for j in range(i + 1):
+            value = matrix[i, j]
+            for k in range(j):
+                value -= matrix[j, k] * matrix[k, i]
+            matrix[j, i] = value
+            matrix[i, j] = value * matrix[j, j] if j < i else 1 / value
+
+
+@kernel
+def _solve(factors: Array, vector: Array) -> None:
+    for i in range(len(vector)):
+        value = vector[i]
+        for k in range(i):
+            value -= factors[i, k] * vector[k]
+        vector[i] = value
+    for i in range(len(vector) - 1, -1, -1):
+        value = vector[i] * factors[i, i]
+        for k in range(len(vector) - 1, i, -1):
+            value -= factors[k, i] * vector[k]
+        vector[i] = value

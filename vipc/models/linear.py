@@ -23,7 +23,8 @@ class LinearModel:
     Args:
         A, B, C, D: shapes (n, n), (n, m), (q, n) and (q, m). C defaults to the identity, D to zero.
         dt: the sample time in seconds of a discrete model.
-        tracked: indices of the outputs that follow the reference. Default: all.
+        tracked: indices of the outputs that follow the reference. Default: the first ones, as many
+            as there are inputs.
         process_noise: the filter that colors w, one per state.
         measurement_noise: the filter that colors z, one per output.
     """
@@ -48,7 +49,7 @@ class LinearModel:
         zero = D is None or (numbers("D", D).ndim == 0 and D == 0)
         self.D = np.zeros((self.outputs, self.inputs)) if zero else _matrix("D", D, self.outputs, self.inputs)
         self.dt = None if dt is None else number("dt", dt, "positive")
-        indices = range(self.outputs) if tracked is None else np.ravel(tracked).tolist()
+        indices = range(min(self.inputs, self.outputs)) if tracked is None else np.ravel(tracked).tolist()
         self.tracked = [integer("an entry of tracked", index, 0, self.outputs - 1) for index in indices]
         self.joints = integer("the number of tracked outputs", len(self.tracked), 1, self.outputs)
         self.process_noise = _filters("process_noise", process_noise, self.states, "state")
@@ -68,7 +69,9 @@ class LinearModel:
         """The exact model for an input that is held over each step."""
         if self.dt is not None:
             if not np.isclose(self.dt, dt, rtol=1e-9, atol=0):
-                raise InputError(f"dt={dt:g} differs from the discrete model's dt={self.dt:g}. Use the model's.")
+                raise InputError(
+                    f"dt={dt:g} differs from the discrete model's dt={self.dt:g}. Use the model's."
+                )
             return self
         n = self.states
         held = expm(np.block([[self.A, self.B], [np.zeros((self.inputs, n + self.inputs))]]) * dt)
@@ -79,7 +82,9 @@ class LinearModel:
         return model
 
     def __repr__(self) -> str:
-        return f"LinearModel(states={self.states}, inputs={self.inputs}, outputs={self.outputs}, dt={self.dt})"
+        return (
+            f"LinearModel(states={self.states}, inputs={self.inputs}, outputs={self.outputs}, dt={self.dt})"
+        )
 
 
 def _matrix(name: str, value: Any, rows: int | None, columns: int | None) -> Array:

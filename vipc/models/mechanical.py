@@ -5,7 +5,6 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy.integrate import solve_ivp
 
 from vipc.checks import Array, number, numbers, vector
 from vipc.errors import InputError
@@ -30,6 +29,8 @@ class Parameter(NamedTuple):
 class MechanicalModel(ABC):
     """The state and the measurement are the joint positions, then the joint velocities."""
 
+    is_linear = False
+
     def __init__(self, joints: int, parameters: Sequence[Parameter]) -> None:
         self.joints = self.inputs = joints
         self.states = self.outputs = 2 * joints
@@ -46,7 +47,9 @@ class MechanicalModel(ABC):
         arrays = [np.atleast_1d(numbers(name, value)) for name, value in motion.items()]
         if any(array.shape != (*arrays[0].shape[:-1], self.joints) for array in arrays):
             shapes = ", ".join(str(array.shape) for array in arrays)
-            raise InputError(f"The motion needs {self.joints} values, one per joint, each; got shapes {shapes}.")
+            raise InputError(
+                f"The motion needs {self.joints} values, one per joint, each; got shapes {shapes}."
+            )
         q, v, a = (array.reshape(-1, self.joints) for array in arrays)
         forces = np.empty_like(q)
         forces_along(self.body(), self.theta, q, v, a, forces)
@@ -54,7 +57,9 @@ class MechanicalModel(ABC):
 
     def mass_matrix(self, position: Any) -> Array:
         mass = np.empty((self.joints, self.joints))
-        mass_at(self.body(), self.theta, vector("position", position, self.joints), np.zeros(self.joints), mass)
+        mass_at(
+            self.body(), self.theta, vector("position", position, self.joints), np.zeros(self.joints), mass
+        )
         return mass
 
     def forward_dynamics(self, position: Any, velocity: Any, force: Any) -> Array:
@@ -64,6 +69,8 @@ class MechanicalModel(ABC):
 
     def predict(self, state: Any, action: Any, dt: float) -> Array:
         """The state after holding `action` for `dt` seconds."""
+        from scipy.integrate import solve_ivp  # slow to import, and no run needs it
+
         n = self.joints
 
         def rate(_: float, x: Array) -> Array:

@@ -66,12 +66,19 @@ def cholesky(matrix: Array) -> Array:
     factor = widen(np.zeros(matrix.shape))
     for j in range(len(matrix)):
         column = widen(matrix[j:, j]) - factor[j:, :j] @ factor[j, :j]
-        floor = 1e-50 * abs(float(matrix[j, j])) + 1e-200
+        floor = 1e-60 * abs(float(matrix[j, j])) + 1e-200
         if float(column[0]) > floor:
             factor[j:, j] = [entry.mid() for entry in column / column[0].mid().sqrt()]
         else:
             factor[j, j] = arb(floor**0.5)
     return factor
+
+
+@extended
+def whitener(rows: Array) -> Array:
+    """The matrix that makes these rows orthonormal. Dependent rows come out near zero."""
+    gram = product(rows, rows.T)
+    return inverse(cholesky(gram + np.diag(1e-55 * np.diag(gram))))
 
 
 @extended

@@ -53,7 +53,7 @@ def kernel(function: F) -> F:
 
 def entry(function: F) -> F:
     """A kernel that may read `handle.data`. It keeps the GIL: its calls are too short to gain by it."""
-    return _compile(function, error_model="numpy")
+    return _compile(function, _nrt=True, error_model="numpy")
 
 
 _implementations: dict[Any, dict[type, Any]] = {}

@@ -1,0 +1,220 @@
+"""What all vipc environments share."""
+
+import inspect
+from abc import abstractmethod
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import gymnasium as gym
+import numpy as np
+
+from vipc import limits
+from vipc.checks import Array, number, numbers, vector
+from vipc.envs.imperfections import Payload, as_imperfections
+from vipc.envs.world import Schedule, World
+from vipc.errors import InputError, unknown
+from vipc.models.task import Model, Task
+from vipc.numerics.signals import Signal, apply, stack
+from vipc.numerics.system import System
+from vipc.references import as_reference
+from vipc.references.grid import next_block, sample_grid
+
+TOLD = ("sensor_delay", "action_delay", "position_noise", "velocity_noise", "force_noise")
+REFERENCE = ("true_reference", "true_reference_velocity", "true_reference_acceleration")
+OUTPUTS = ("observation", "state", "position", "true_reference", "applied", "reward")
+
+
+class TrackingEnv(gym.Env[Array, Array]):
+    """Follow a reference with a force or torque.
+
+    Observation: the measured positions, then the measured velocities; of a linear system, its
+    outputs. With `observe_reference`, the reference's position, velocity and acceleration follow.
+    Action: one force per input, clipped to `action_limit` and held for `dt` seconds.
+    Reward: minus the mean absolute position error after the step.
+    End: truncated after round(duration / dt) steps; terminated if the state runs away.
+    Info: `time`; the true `state` and `position`; the `reference` position; the `action` applied.
+
+    Args:
+        reference: an expression such as "sin(0.3t)", a CSV file, a function or a `Reference`.
+        dt, duration: seconds.
+        initial_state: the true state at time 0.
+        action_limit: the largest magnitude of each input.
+        position_noise, velocity_noise, force_noise: per-sample standard deviations or colored
+            noise, one value or one per channel. The controller is told their levels.
+        sensor_delay, action_delay: samples. The controller is not told of them.
+        payload: kg added from the start. The controller is not told of it.
+        imperfections: objects from `vipc.envs.imperfections`, or tables with a "kind".
+        nominal: what the controller is told in place of the truth.
+        observe_reference: append the reference to the observation, for an agent that learns.
+    """
+
+    metadata = {"render_modes": ["rgb_array"], "render_fps": 30}  # noqa: RUF012
+
+    def __init__(
+        self,
+        model: Model,
+        *,
+        reference: Any = "sin(t)",
+        dt: float = 0.001,
+        duration: float = 30.0,
+        initial_state: Any = None,
+        action_limit: Any = np.inf,
+        position_noise: Any = 0.0,
+        velocity_noise: Any = 0.0,
+        force_noise: Any = 0.0,
+        sensor_delay: int = 0,
+        action_delay: int = 0,
+        payload: float = 0.0,
+        imperfections: Any = (),
+        nominal: Mapping[str, Any] | None = None,
+        observe_reference: bool = False,
+        render_mode: str | None = None,
+        **unexpected: Any,
+    ) -> None:
+        """`model` is the nominal one; subclasses take their own keys out of `nominal` first."""
+        for name in unexpected:
+            raise unknown("environment argument", name, self.arguments())
+        if render_mode not in (None, *self.metadata["render_modes"]):
+            raise unknown("render_mode", render_mode, self.metadata["render_modes"])
+        self.render_mode, self.observe_reference = render_mode, observe_reference
+        self.dt, self.duration = number("dt", dt, "positive"), number("duration", duration, "positive")
+        if not 0.5 < self.duration / self.dt <= limits.STEPS:
+            raise InputError(
+                f"duration={duration:g} over dt={dt:g} must give 1 to {limits.STEPS:,} steps. Change either."
+            )
+        self.steps = round(self.duration / self.dt)
+        self.metadata = self.metadata | {"render_fps": 1 / self.dt}
+        self.reference = as_reference(reference, model.joints)
+        if self.reference.end < self.duration - self.dt * 1.001:
+            raise InputError(
+                f"The reference {self.reference} ends at {self.reference.end:g} s, before duration={duration:g}. "
+                f"Set duration to {self.reference.end:g} or less, or record for longer."
+            )
+        start = np.zeros(model.states) if initial_state is None else numbers("initial_state", initial_state)
+        if start.size != model.states:
+            raise InputError(
+                f"initial_state must be a list of {model.states} numbers, got {initial_state!r}."
+            )
+        self.initial_state = start.ravel()
+        loads = [Payload(payload)] if number("payload", payload, "nonnegative") else []
+        self.world = world = World(
+            model,
+            self.dt,
+            action_limit,
+            sensor_delay,
+            action_delay,
+            [*as_imperfections(imperfections), *loads],
+        )
+        world.sensor_noise.add("position_noise", position_noise, world.tracked)
+        world.sensor_noise.add("velocity_noise", velocity_noise, world.untracked)
+        world.force_noise.add("force_noise", force_noise, list(range(model.inputs)))
+        self._add_noise()
+        told: dict[str, Any] = {
+            "position_noise": world.sensor_noise.deviation[world.tracked],
+            "velocity_noise": world.sensor_noise.deviation[world.untracked],
+            "force_noise": world.force_noise.deviation,
+        }
+        told |= split_nominal(nominal, ())[1]
+        self.task = Task(model, self.reference, self.dt, world.action_limit, **told)
+        size = model.outputs + 3 * model.joints * bool(observe_reference)
+        self.observation_space = gym.spaces.Box(-np.inf, np.inf, (size,), np.float64)
+        self.action_space = gym.spaces.Box(-world.action_limit, world.action_limit, dtype=np.float64)
+        self._action_shape = (model.inputs,)
+        self._schedule: Schedule | None = None
+        self._step = self._first = self._filled = 0
+
+    @classmethod
+    def arguments(cls) -> dict[str, Any]:
+        """The keyword arguments and their defaults."""
+        found: dict[str, Any] = {}
+        for parent in cls.__mro__[: cls.__mro__.index(TrackingEnv) + 1]:
+            for name, each in inspect.signature(parent.__init__).parameters.items():  # type: ignore[misc]
+                inherited = parent is not cls and each.kind is not each.KEYWORD_ONLY
+                if name != "self" and each.kind is not each.VAR_KEYWORD and not inherited:
+                    found.setdefault(name, None if each.default is each.empty else each.default)
+        return found
+
+    def _add_noise(self) -> None:
+        """A subclass's chance to add noise to `self.world` before the controller is told the levels."""
+
+    @abstractmethod
+    def true_model(self, payload: float) -> Model:
+        """The plant as it is with this payload in kg and `self.world.viscous`. For analysis, never for control."""
+
+    @abstractmethod
+    def _restart(self, measurement_inputs: Mapping[str, Array]) -> tuple[Array, Array]:
+        """Return to `initial_state`; give the first measurement and the true positions."""
+
+    @abstractmethod
+    def _tables(self) -> Sequence[tuple[Mapping[str, slice], Array]]:
+        """Each table of scheduled inputs, with the rows that each name has in it."""
+
+    def _report(self, system: System, measurement: Signal, position: Signal) -> None:
+        """Define "observation" and "reward"."""
+        joints = self.task.joints
+        shown = [system.input(name, joints) for name in REFERENCE[: 3 if self.observe_reference else 1]]
+        system.define("observation", stack(measurement, *shown) if self.observe_reference else measurement)
+        error = apply("abs", system.define("position", position) - shown[0])
+        system.define("reward", np.full((1, joints), -1 / joints) @ error)
+
+    def reset(
+        self, *, seed: int | None = None, options: dict[str, Any] | None = None
+    ) -> tuple[Array, dict[str, Any]]:
+        super().reset(seed=seed)
+        self.noise_seed = int(self.np_random.integers(2**63))
+        self._schedule = Schedule(self.world, self.noise_seed)
+        self._step = self._first = self._filled = 0
+        tables = [name for rows, _ in self._tables() for name in rows if name in Schedule.SENSING]
+        measurement, position = self._restart(
+            {name: self._schedule.sample(name, np.zeros(1))[:, 0] for name in tables}
+        )
+        shown = self.reference.sample(np.zeros(1))[:, 0] * np.ones(self.task.joints)
+        info = {
+            "time": 0.0,
+            "state": self.initial_state.copy(),
+            "position": position,
+            "reference": shown[0].copy(),
+            "action": np.zeros(self.task.inputs),
+        }
+        return (np.concatenate([measurement, *shown]) if self.observe_reference else measurement), info
+
+    def _refill(self) -> None:
+        """Sample the inputs of the steps to come. Sensors and the reference belong to a step's end."""
+        if self._schedule is None:
+            raise gym.error.ResetNeeded("Call reset() before step().")
+        first = self._step
+        count = next_block(first, self.reference)
+        if first < self.steps:
+            count = min(count, self.steps - first)
+        times = np.arange(first, first + count + 1) * self.dt
+        reference = sample_grid(self.reference, self.dt, first + 1, count)
+        for rows, table in self._tables():
+            for name, place in rows.items():
+                if name in REFERENCE:
+                    table[place, :count] = reference[REFERENCE.index(name)]
+                else:
+                    table[place, :count] = self._schedule.sample(
+                        name, times[1:] if name in Schedule.SENSING else times[:-1]
+                    )
+        self._first, self._filled = first, first + count
+
+    def _checked(self, action: Any) -> Array:
+        """The action as a vector, or the error that says what is wrong with it."""
+        values = numbers("action", action)
+        if values.size != self.task.inputs:
+            raise InputError(
+                f"action must have shape {self._action_shape}, one value per input, got {values.shape}."
+            )
+        return vector("action", values.ravel(), self.task.inputs)
+
+
+def split_nominal(
+    nominal: Mapping[str, Any] | None, own: Sequence[str]
+) -> tuple[dict[str, Any], dict[str, Any]]:
+    """The entries of `nominal` that describe the model, and those that every environment takes."""
+    if not isinstance(nominal, Mapping | None):
+        raise InputError(f'nominal must be a table such as {{"sensor_delay": 2}}, got {nominal!r}.')
+    given = dict(nominal or {})
+    for name in given.keys() - {*own, *TOLD}:
+        raise unknown("key of nominal", name, [*own, *TOLD])
+    return {name: given.pop(name) for name in own if name in given}, given

@@ -1,0 +1,196 @@
+"""What lies between a controller and a plant's physics: limits, delays, noise and imperfections."""
+
+from collections.abc import Callable, Sequence
+from typing import Any, TypeVar
+
+import numpy as np
+
+from vipc import limits
+from vipc.checks import Array, integer, number, vector
+from vipc.envs import imperfections as kinds
+from vipc.errors import InputError
+from vipc.models.task import Model, split_outputs
+from vipc.numerics.signals import Signal, apply, symbol
+from vipc.numerics.system import System
+
+T = TypeVar("T")
+
+
+class Noise:
+    """Per channel, the standard deviation of white noise or a colored-noise object."""
+
+    def __init__(self, size: int) -> None:
+        self.white = np.zeros(size)
+        self.colored: list[tuple[int, Any]] = []
+
+    def add(self, name: str, value: Any, channels: Sequence[int]) -> None:
+        items = list(value) if isinstance(value, list | tuple) else [value]
+        if not any(hasattr(item, "stream") for item in items):
+            self.white[channels] = np.hypot(
+                self.white[channels], vector(name, value, len(channels), "nonnegative")
+            )
+            return
+        if len(items) not in (1, len(channels)):
+            raise InputError(f"{name} must be one value or a list of {len(channels)}, got {len(items)}.")
+        for channel, item in zip(channels, items * len(channels), strict=False):
+            if hasattr(item, "stream"):
+                self.colored.append((channel, item))
+            else:
+                self.add(name, number(name, item), [channel])
+
+    @property
+    def deviation(self) -> Array:
+        total = self.white.copy()
+        for channel, noise in self.colored:
+            total[channel] = np.hypot(total[channel], noise.deviation)
+        return total
+
+
+class NoiseStream:
+    """Draws that do not depend on how the samples are split into blocks."""
+
+    def __init__(self, noise: Noise, dt: float, seed: Sequence[int]) -> None:
+        self._white = noise.white[:, None]
+        self._generator = np.random.default_rng(seed) if noise.white.any() else None
+        self._colored = [
+            (channel, colored.stream(dt, np.random.default_rng([*seed, index + 1])))
+            for index, (channel, colored) in enumerate(noise.colored)
+        ]
+
+    def __call__(self, count: int) -> Array:
+        shape = (count, len(self._white))
+        values = (
+            self._generator.standard_normal(shape).T * self._white if self._generator else np.zeros(shape).T
+        )
+        for channel, draw in self._colored:
+            values[channel] += draw(count)
+        return values
+
+
+class World:
+    """Writes the equations of the actuators and the sensors, and the signals that drive them."""
+
+    def __init__(
+        self,
+        model: Model,
+        dt: float,
+        action_limit: Any,
+        sensor_delay: int,
+        action_delay: int,
+        imperfections: Any,
+    ) -> None:
+        self.dt, self.inputs, self.outputs = dt, model.inputs, model.outputs
+        self.tracked, self.untracked = split_outputs(model)
+        self.action_limit = vector("action_limit", action_limit, self.inputs, "positive", infinite=True)
+        self.sensor_delay = integer("sensor_delay", sensor_delay, 0, limits.DELAY)
+        self.action_delay = integer("action_delay", action_delay, 0, limits.DELAY)
+        self.imperfections = kinds.as_imperfections(imperfections)
+        self.sensor_noise, self.force_noise = Noise(self.outputs), Noise(self.inputs)
+        self.viscous, self.coulomb = np.zeros((2, self.inputs))
+        for friction in self.all(kinds.Friction):
+            self.viscous += vector("viscous friction", friction.viscous, self.inputs)
+            self.coulomb += vector("coulomb friction", friction.coulomb, self.inputs)
+        self._pushes = [
+            (push, vector("a push's force", push.force, self.inputs)) for push in self.all(kinds.Push)
+        ]
+        self._biases = [(bias, self._on(bias.sensor, bias.size)) for bias in self.all(kinds.SensorBias)]
+        self._bursts = [(burst, self._on(burst.sensor, burst.size)) for burst in self.all(kinds.NoiseBurst)]
+        self._freezes = [(freeze, self._on(freeze.sensor, 1.0)) for freeze in self.all(kinds.SensorFreeze)]
+        steps = [self._on(each.sensor, each.step) for each in self.all(kinds.Quantization)]
+        self._resolution = np.max([np.zeros(self.outputs), *steps], axis=0)
+
+    def all(self, kind: type[T]) -> list[T]:
+        return [each for each in self.imperfections if isinstance(each, kind)]
+
+    def _on(self, sensor: str, size: Any) -> Array:
+        channels = {"position": self.tracked, "velocity": self.untracked, "all": list(range(self.outputs))}[
+            sensor
+        ]
+        values = np.zeros(self.outputs)
+        values[channels] = vector(f"the size on {sensor} sensors", size, len(channels))
+        return values
+
+    @property
+    def event_times(self) -> list[float]:
+        """When something starts or ends, from time 0 on."""
+        edges = {edge for each in self.all(kinds.Timed) for edge in (each.start, each.end)}
+        return sorted((edges | {0.0}) - {np.inf})
+
+    def payload(self, times: Array) -> Array:
+        return sum((each.mass * each.active(times) for each in self.all(kinds.Payload)), np.zeros(len(times)))
+
+    def held(self, times: Array) -> Array:
+        return np.any(
+            [np.zeros(len(times)), *(each.active(times) for each in self.all(kinds.Collision))], axis=0
+        )
+
+    def pushes(self, times: Array) -> Array:
+        return _during(self._pushes, times, self.inputs)
+
+    def actuate(self, system: System, action: Signal, *, limited: bool = False) -> Signal:
+        """Define "applied", the action within its limit, and return the force that reaches the plant."""
+        limit = self.action_limit
+        force = system.define("applied", action if limited else action.clip(-limit, limit)).delayed(
+            self.action_delay
+        )
+        if self._pushes or self.force_noise.deviation.any():
+            force += system.input("disturbance", self.inputs)
+        return force
+
+    def sense(self, system: System, output: Signal) -> Signal:
+        """Define "measurement" from the plant's true output."""
+        reading = output.delayed(self.sensor_delay)
+        if self._biases or self._bursts or self.sensor_noise.deviation.any():
+            reading += system.input("sensor_error", self.outputs)
+        if self._resolution.any():
+            coarse = self._resolution > 0
+            reading = (
+                reading * ~coarse
+                + apply("round", reading / np.where(coarse, self._resolution, 1)) * self._resolution
+            )
+        if self._freezes:
+            frozen = system.input("frozen", self.outputs)
+            reading = (1 - frozen) * reading + frozen * symbol("measurement", self.outputs, lag=1)
+        return system.define("measurement", reading)
+
+
+class Schedule:
+    """One episode's random and timed inputs. Ask for each name at successive times only."""
+
+    SENSING = ("sensor_error", "frozen")
+
+    def __init__(self, world: World, seed: int) -> None:
+        self._world, self._seed = world, seed
+        self._streams: dict[int, NoiseStream] = {}
+
+    def _draw(self, source: int, noise: Callable[[], Noise], count: int) -> Array:
+        if source not in self._streams:
+            self._streams[source] = NoiseStream(noise(), self._world.dt, [self._seed, source])
+        return self._streams[source](count)
+
+    def _unit_noise(self) -> Noise:
+        noise = Noise(self._world.outputs)
+        noise.white[:] = 1
+        return noise
+
+    def sample(self, name: str, times: Array) -> Array:
+        """The values of one input, shape (size, len(times))."""
+        world, count = self._world, len(times)
+        if name == "disturbance":
+            return self._draw(1, lambda: world.force_noise, count) + world.pushes(times)
+        if name == "sensor_error":
+            error = self._draw(2, lambda: world.sensor_noise, count) + _during(
+                world._biases, times, world.outputs
+            )
+            if world._bursts:
+                error += self._draw(3, self._unit_noise, count) * _during(world._bursts, times, world.outputs)
+            return error
+        if name == "frozen":  # there is no reading to keep before the first
+            return (_during(world._freezes, times, world.outputs) > 0) & (times > 0)
+        if name == "held":
+            return world.held(times)[None]
+        return world.payload(times)[None]
+
+
+def _during(items: Sequence[tuple[Any, Array]], times: Array, size: int) -> Array:
+    return sum((np.outer(values, each.active(times)) for each, values in items), np.zeros((size, 1)))

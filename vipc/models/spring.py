@@ -1,0 +1,63 @@
+"""The mass-spring-damper."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from vipc.checks import Array, number
+from vipc.models.dynamics import inverse_dynamics, mass_matrix, regressor
+from vipc.models.mechanical import MechanicalModel, Parameter
+from vipc.numerics.jit import implements, kernel
+
+
+class Spring(NamedTuple):
+    joints: int = 1
+
+
+class MassSpringDamperModel(MechanicalModel):
+    """mass x'' + damping x' + stiffness x = force, in kg, N s/m and N/m."""
+
+    is_linear = True
+
+    def __init__(self, mass: float = 1.0, stiffness: float = 1.0, damping: float = 0.1) -> None:
+        self.mass = mass = number("mass", mass, "positive")
+        self.stiffness = stiffness = number("stiffness", stiffness)
+        self.damping = damping = number("damping", damping)
+        # A spring or damper told as absent may still be there, so spreads have a floor set by the mass.
+        super().__init__(
+            1,
+            [
+                Parameter("mass", mass, mass, mass / 20, mass * 100, changing=True),
+                Parameter(
+                    "stiffness", stiffness, 2 * (abs(stiffness) + mass), min(0, 10 * stiffness), np.inf
+                ),
+                Parameter("damping", damping, abs(damping) + mass, min(0, 10 * damping), np.inf),
+            ],
+        )
+
+    def body(self) -> Spring:
+        return Spring()
+
+    def impedance(self, position: Array, velocity: Array, acceleration: Array) -> tuple[Array, Array, Array]:
+        return np.array([[self.stiffness]]), np.array([[self.damping]]), np.array([[self.mass]])
+
+    def __repr__(self) -> str:
+        return f"MassSpringDamperModel(mass={self.mass:g}, stiffness={self.stiffness:g}, damping={self.damping:g})"
+
+
+@implements(inverse_dynamics, Spring)
+@kernel
+def _force(body: Any, theta: Array, q: Array, v: Array, a: Array, force: Array) -> None:
+    force[0] = theta[0] * a[0] + theta[1] * q[0] + theta[2] * v[0]
+
+
+@implements(mass_matrix, Spring)
+@kernel
+def _mass(body: Any, theta: Array, q: Array, v: Array, mass: Array) -> None:
+    mass[0, 0] = theta[0]
+
+
+@implements(regressor, Spring)
+@kernel
+def _slopes(body: Any, theta: Array, q: Array, v: Array, a: Array, slopes: Array) -> None:
+    slopes[0, 0], slopes[1, 0], slopes[2, 0] = a[0], q[0], v[0]

@@ -1,0 +1,75 @@
+"""Call a kernel from Python once per sample at the least cost."""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from vipc.checks import Array
+from vipc.numerics.jit import bind, entry, generic, handle_of, implements, kernel
+from vipc.numerics.machine import Machine, advance
+from vipc.numerics.program import Program
+
+REFUSED, DONE, RUNAWAY = range(3)
+LARGEST = 1e12
+
+
+@generic
+def tick(core: Any, incoming: Array, table: Array, column: int, outgoing: Array) -> None:
+    """Advance a core by one sample. The table's column holds what was known in advance."""
+
+
+@implements(tick, Machine)
+@kernel
+def _tick_machine(core: Machine, incoming: Array, table: Array, column: int, outgoing: Array) -> None:
+    advance(core, incoming, table, column, 1, outgoing)
+
+
+class Ports(NamedTuple):
+    core: Any
+    incoming: Array
+    table: Array
+    outgoing: Array
+
+
+@kernel
+def checked_tick(ports: Ports, column: int) -> int:
+    for value in ports.incoming:
+        if not np.isfinite(value):
+            return REFUSED
+    tick(ports.core, ports.incoming, ports.table, column, ports.outgoing)
+    for value in ports.outgoing:
+        if not abs(value) < LARGEST:
+            return RUNAWAY
+    return DONE
+
+
+@entry
+def _call(handle: Any, column: int) -> int:
+    return checked_tick(handle.data, column)
+
+
+class Stepper:
+    """Write `incoming`, call `run(handle, column)`, read `outgoing`. Copies and pickles like plain data."""
+
+    def __init__(self, core: Any, incoming: int, table: tuple[int, int], outgoing: int) -> None:
+        self.ports = Ports(core, np.zeros(incoming), np.zeros(table), np.zeros(outgoing))
+        self.core, self.incoming, self.table, self.outgoing = self.ports
+        self.handle: Any = None
+        self.run: Callable[[Any, int], int] = self._bind_and_run
+
+    @classmethod
+    def of(cls, program: Program, incoming: int, columns: int) -> "Stepper":
+        machine = program.machine()
+        return cls(machine, incoming, (len(machine.scheduled), columns), len(machine.outputs))
+
+    def _bind_and_run(self, _: Any, column: int) -> int:
+        self.handle = handle_of(self.ports)
+        self.run = bind(_call, self.handle, column)
+        return self.run(self.handle, column)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if name not in ("handle", "run")}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state, handle=None, run=self._bind_and_run)

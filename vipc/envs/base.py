@@ -142,8 +142,12 @@ class TrackingEnv(gym.Env[Array, Array]):
         """The plant as it is with this payload in kg and `self.world.viscous`. For analysis, never for control."""
 
     @abstractmethod
-    def _restart(self, measurement_inputs: Mapping[str, Array]) -> tuple[Array, Array]:
-        """Return to `initial_state`; give the first measurement and the true positions."""
+    def _restart(self, measurement_inputs: Mapping[str, Array]) -> Array:
+        """Return to `initial_state`, and give the first measurement."""
+
+    @property
+    def initial_position(self) -> Array:
+        return self.initial_state[: self.task.joints].copy()
 
     @abstractmethod
     def _tables(self) -> Sequence[tuple[Mapping[str, slice], Array]]:
@@ -165,25 +169,27 @@ class TrackingEnv(gym.Env[Array, Array]):
         self._schedule = Schedule(self.world, self.noise_seed)
         self._step = self._first = self._filled = 0
         tables = [name for rows, _ in self._tables() for name in rows if name in Schedule.SENSING]
-        measurement, position = self._restart(
-            {name: self._schedule.sample(name, np.zeros(1))[:, 0] for name in tables}
-        )
+        measurement = self._restart({name: self._schedule.sample(name, np.zeros(1))[:, 0] for name in tables})
         shown = self.reference.sample(np.zeros(1))[:, 0] * np.ones(self.task.joints)
         info = {
             "time": 0.0,
             "state": self.initial_state.copy(),
-            "position": position,
+            "position": self.initial_position,
             "reference": shown[0].copy(),
             "action": np.zeros(self.task.inputs),
         }
         return (np.concatenate([measurement, *shown]) if self.observe_reference else measurement), info
 
-    def _refill(self) -> None:
+    def skip(self, count: int) -> None:
+        """Count steps that compiled code ran."""
+        self._step += count
+
+    def prepare(self, count: int | None = None) -> None:
         """Sample the inputs of the steps to come. Sensors and the reference belong to a step's end."""
         if self._schedule is None:
             raise gym.error.ResetNeeded("Call reset() before step().")
         first = self._step
-        count = next_block(first, self.reference)
+        count = count or next_block(first, self.reference)
         if first < self.steps:
             count = min(count, self.steps - first)
         times = np.arange(first, first + count + 1) * self.dt

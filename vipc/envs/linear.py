@@ -32,7 +32,8 @@ class LinearEnv(TrackingEnv):
         self._report(system, self.world.sense(system, self.plant.C @ state), self.position(state))
         self._program = Program(system, OUTPUTS, direct=["action"])
         self.stepper = Stepper.of(self._program, self.task.inputs, BLOCK)
-        self._places = [self._program.outputs[name] for name in OUTPUTS[:-1]]
+        self.places = self._program.outputs
+        self._places = [self.places[name] for name in OUTPUTS[:-1]]
         self._places[1] = slice(self._places[1].start, self._places[1].start + len(self.initial_state))
 
     def _sampled(self, payload: float) -> LinearModel:
@@ -89,17 +90,21 @@ class LinearEnv(TrackingEnv):
     def _tables(self) -> Sequence[tuple[Mapping[str, slice], Array]]:
         return [(self._program.scheduled, self.stepper.table)]
 
-    def _restart(self, measurement_inputs: Mapping[str, Array]) -> tuple[Array, Array]:
+    def _restart(self, measurement_inputs: Mapping[str, Array]) -> Array:
         values = {**measurement_inputs, "state": self._start, "measurement": np.zeros(self.task.outputs)}
         measurement = self._system.equations["measurement"].evaluate(values)
         self._program.restart(self.stepper.core, {"state": self._start, "measurement": measurement})
         self.stepper.outgoing[self._places[1]] = self.initial_state
-        return measurement, self.plant.C[self.plant.tracked] @ self._start
+        return measurement
+
+    @property
+    def initial_position(self) -> Array:
+        return self.plant.C[self.plant.tracked] @ self._start
 
     def step(self, action: Array) -> tuple[Array, float, bool, bool, dict[str, Any]]:
         stepper = self.stepper
         if self._step == self._filled:
-            self._refill()
+            self.prepare()
         stepper.incoming[...] = (
             action if getattr(action, "shape", 0) == self._action_shape else self._checked(action)
         )

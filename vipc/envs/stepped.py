@@ -53,7 +53,7 @@ class SteppedEnv(TrackingEnv):
             (self._sensing.scheduled, self._sensors.table),
         ]
 
-    def _restart(self, measurement_inputs: Mapping[str, Array]) -> tuple[Array, Array]:
+    def _restart(self, measurement_inputs: Mapping[str, Array]) -> Array:
         state, n = self.initial_state, self.task.joints
         self._place(state)
         self._sensors.incoming[:] = state
@@ -61,12 +61,12 @@ class SteppedEnv(TrackingEnv):
         measurement = self._sensing_system.equations["measurement"].evaluate(values)
         self._acting.restart(self._actuators.core, {})
         self._sensing.restart(self._sensors.core, {"state": state, "measurement": measurement})
-        return measurement, state[:n].copy()
+        return measurement
 
     def step(self, action: Array) -> tuple[Array, float, bool, bool, dict[str, Any]]:
         actuators, sensors, n = self._actuators, self._sensors, self._action_shape[0]
         if self._step == self._filled:
-            self._refill()
+            self.prepare()
         column = self._step - self._first
         actuators.incoming[...] = (
             action if getattr(action, "shape", 0) == self._action_shape else self._checked(action)

@@ -142,8 +142,8 @@ class Program:
                 machine.tape[cells] = value if runs is None else _in_lanes(value.T, runs)
 
     def latest(self, machine: Machine, name: str) -> Array:
-        """A signal's value in the last sample run."""
-        return machine.tape[(machine.clock[0] - self._width + self._offsets_of([name])) % len(machine.tape)]
+        """Where on the tape a signal's value in the last sample lies."""
+        return (machine.clock[0] - self._width + self._offsets_of([name])) % len(machine.tape)
 
 
 def _in_lanes(values: Array, runs: Array) -> Array:

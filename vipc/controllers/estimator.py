@@ -1,0 +1,117 @@
+"""The noise that model-based controllers assume, and the steady Kalman filter that follows from it."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from scipy.linalg import block_diag
+
+from vipc.checks import Array
+from vipc.controllers.frame import Frame, impedance, magnitude
+from vipc.controllers.settings import Setting, Settings
+from vipc.models.task import Task
+from vipc.numerics.riccati import solve_riccati
+from vipc.numerics.signals import Signal, diagonal, symbol
+from vipc.numerics.system import System
+
+SETTINGS = {
+    "process_noise": Setting(
+        "assumed deviation of the action's effect per sample; higher trusts the sensors", (1e-4, 30)
+    ),
+    "sensory_precision": Setting("1 / variance of each measurement", None),
+    "disturbance_state": Setting("estimate and cancel a slowly changing force", structural=True),
+    "disturbance_rate": Setting("rad/s at which that estimate follows", (1e-3, 10)),
+}
+
+UNDETECTABLE = (
+    "This plant cannot be stabilized: the sensors do not reveal one of its modes that does not decay (with "
+    "disturbance_state, a constant force counts as one). Check A and C, or measure more."
+)
+RESOLUTION = 1e-7  # the noise assumed of a sensor that is declared to have none
+
+
+def assumed_noise(task: Task) -> Array:
+    """The declared sensor noise, kept away from zero so that precisions are finite."""
+    noise = task.measurement_noise
+    return np.maximum(noise, max(RESOLUTION, 1e-3 * noise.max()))
+
+
+@dataclass
+class Estimator:
+    """x+ = A x + B u + w, y = C x + z. With a disturbance, it follows the plant's states in x."""
+
+    frame: Frame
+    A: Array
+    B: Array
+    C: Array
+    process: Array  # covariance of w
+    sensory: Array  # precision of z
+
+    @cached_property
+    def prior_covariance(self) -> Array:
+        """Of the prediction, in steady state."""
+        return solve_riccati(self.A.T, self.C.T, self.process, np.linalg.inv(self.sensory), UNDETECTABLE)[0]
+
+    @property
+    def gain(self) -> Array:
+        """The filter gain, which corrects the present state. (The predictor gain is A times it.)"""
+        seen = self.C @ self.prior_covariance
+        return np.linalg.solve(seen @ self.C.T + np.linalg.inv(self.sensory), seen).mT
+
+    def past_action(self, lag: int) -> Signal:
+        return symbol("action", self.B.shape[1], lag)
+
+    @property
+    def delay(self) -> int:
+        return self.frame.task.sensor_delay + self.frame.task.action_delay
+
+    def prior(self, system: System, measurement: Signal) -> Signal:
+        """Define "prior": the state predicted from the last "belief" and the action that was really applied."""
+        drift = system.past("drift", np.linalg.pinv(self.C) @ measurement)
+        return system.define("prior", drift + self.B @ self.past_action(1 + self.delay))
+
+    def keep(self, system: System, belief: Signal) -> Signal:
+        """Define "belief" and what the next prior needs."""
+        belief = system.define("belief", belief)
+        system.define("drift", self.A @ belief)
+        return belief
+
+    def ahead(self, belief: Signal) -> tuple[Signal, Signal]:
+        """The state and the disturbance at the time when the present action starts to act."""
+        n, power, driven = self.frame.plant.states, np.eye(len(self.A)), Signal(len(self.A))
+        for lag in range(1, self.delay + 1):
+            driven.terms |= (power @ self.B @ self.past_action(lag)).terms
+            power = self.A @ power
+        belief = power @ belief + driven
+        return belief[:n], belief[n:] if len(self.A) > n else Signal(self.B.shape[1])
+
+
+def estimator_for(frame: Frame, settings: Settings, bandwidth: Array, disturbance: bool = False) -> Estimator:
+    """By default the filter is at least twice as fast as the control, so that a wrong model does little harm."""
+    task, plant = frame.task, frame.plant
+    sensory = settings.precision("sensory_precision", task.joints, np.diag(assumed_noise(task) ** -2.0))
+    noise = np.diagonal(sensory, axis1=-2, axis2=-1) ** -0.5
+    fastest = bandwidth.max(axis=-1)
+    visible = np.linalg.norm(magnitude(plant, 2 * fastest) / noise[..., None], axis=-2)
+    default = np.maximum(
+        np.maximum(frame.force_noise, 0.02 * frame.authority), 1 / np.maximum(visible, 1e-12)
+    )
+    force = settings.vector("process_noise", task.inputs, default)
+    # Without noise of their own, measured states would be predicted forever and never corrected.
+    complete = np.linalg.matrix_rank(plant.C) == plant.states
+    leak = 1e3 if complete and not task.measurement_noise.any() else fastest[..., None] * task.dt / 20
+    spread = np.linalg.pinv(plant.C) * (leak * noise)[..., None, :]
+    process = plant.B @ diagonal(force**2) @ plant.B.T + spread @ spread.mT
+    if impedance(task) is None:  # and so would modes that no input excites
+        process = process + 1e-9 * np.trace(process, axis1=-2, axis2=-1)[..., None, None] * np.eye(
+            plant.states
+        )
+    if not settings.flag("disturbance_state", disturbance):
+        return Estimator(frame, plant.A, plant.B, plant.C, process, sensory)
+    n, m = plant.states, plant.inputs
+    rate = settings.vector("disturbance_rate", m, bandwidth.min(axis=-1, keepdims=True) / 2)
+    A = block_diag(plant.A, np.eye(m))
+    A[:n, n:] = plant.B
+    upper, lower = np.split(np.eye(n + m), [n], axis=1)
+    process = upper @ process @ upper.T + lower @ diagonal((force * rate * task.dt) ** 2) @ lower.T
+    return Estimator(frame, A, upper @ plant.B, plant.C @ upper.T, process, sensory)

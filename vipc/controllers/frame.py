@@ -1,0 +1,127 @@
+"""The linear plant that a controller is designed on, and the defaults that follow from a task."""
+
+from functools import cached_property
+
+import numpy as np
+
+from vipc.checks import Array
+from vipc.errors import DesignError
+from vipc.models.linear import LinearModel
+from vipc.models.mechanical import MechanicalModel, second_order
+from vipc.models.targets import Targets
+from vipc.models.task import Task
+
+LINEAR_RANGE = 0.01  # by default an error this large, in m or rad, asks for the whole action limit
+STEP_SHARE = 0.1  # the largest default bandwidth times dt
+
+
+class Frame:
+    """The task's plant driven by forces, or, with `accelerations`, one double integrator per joint.
+
+    The second is exact for a mechanical model whose inverse dynamics turn the acceleration into
+    a force, so linear designs carry over to arms with all their coupling.
+    """
+
+    def __init__(self, task: Task, accelerations: bool = False) -> None:
+        self.task, self.accelerations = task, accelerations
+        self.plant, self.limit = task.plant, task.action_limit
+        self.authority, self.force_noise = authority(task), task.force_noise
+        if accelerations:
+            zero = np.zeros((task.joints, task.joints))
+            self.plant = second_order(zero, zero, np.eye(task.joints)).discretize(task.dt)
+            self.limit = np.full(task.joints, np.inf)
+            mass = self.mass
+            self.authority = self.authority / np.diag(mass)
+            self.force_noise = np.linalg.norm(np.linalg.inv(mass) * task.force_noise, axis=1)
+
+    @classmethod
+    def of_model(cls, task: Task) -> "Frame":
+        """The frame in which the task's model is linear."""
+        return cls(task, isinstance(task.model, MechanicalModel) and not task.model.is_linear)
+
+    @cached_property
+    def targets(self) -> Targets:
+        return Targets(self.plant, impedance(self.task) is not None)
+
+    @cached_property
+    def armature(self) -> Array:
+        """The inertia that each joint's damping adds when a force is held for a whole step."""
+        _, damping, mass = mechanical(self.task, "this controller")
+        inertia = 1 / np.diag(np.linalg.inv(mass))
+        decay = np.maximum(np.diag(damping) * self.task.dt / inertia, 1e-12)
+        return inertia * (decay / -np.expm1(-decay) - 1)
+
+    @property
+    def mass(self) -> Array:
+        return mechanical(self.task, "this controller")[2] + np.diag(self.armature)
+
+
+def impedance(task: Task) -> tuple[Array, Array, Array] | None:
+    """Stiffness, damping and mass at the start, if the measurement is positions and then velocities."""
+    model, n = task.model, task.joints
+    if isinstance(model, MechanicalModel):
+        return model.impedance(task.start, np.zeros(n), np.zeros(n))
+    sizes = (model.states, model.outputs, model.inputs) == (2 * n, 2 * n, n)
+    if not sizes or model.dt or model.D.any() or model.B[:n].any() or model.tracked != list(range(n)):
+        return None
+    if (
+        (model.C != np.eye(2 * n)).any()
+        or (model.A[:n] != np.eye(2 * n)[n:]).any()
+        or not np.linalg.det(model.B[n:])
+    ):
+        return None
+    mass = np.linalg.inv(model.B[n:])
+    return -mass @ model.A[n:, :n], -mass @ model.A[n:, n:], mass
+
+
+def mechanical(task: Task, controller: str) -> tuple[Array, Array, Array]:
+    found = impedance(task)
+    if found is None:
+        raise DesignError(
+            f"{controller} needs a mechanical plant, with one force per joint and every position and velocity "
+            f"measured. {task.model} is not one. Use lqg, predictive, planning or pid."
+        )
+    return found
+
+
+def response(plant: LinearModel, s: Array) -> Array:
+    """The transfer matrix of a discrete plant at each complex frequency in `s`."""
+    z = np.exp(np.asarray(s) * plant.dt)[..., None, None]
+    return plant.C @ np.linalg.solve(z * np.eye(plant.states) - plant.A, plant.B)
+
+
+def magnitude(plant: LinearModel, frequency: Array) -> Array:
+    """The plant's gain around a frequency. Leaving the imaginary axis smooths over resonances."""
+    return np.abs(response(plant, frequency * np.exp(0.25j * np.pi)))
+
+
+def authority(task: Task) -> Array:
+    """The action limit or, where there is none, 50 times the force that a unit sinusoid at 1 rad/s takes."""
+    if np.isfinite(task.action_limit).all():
+        return task.action_limit
+    gain = magnitude(task.plant, np.array(min(1.0, STEP_SHARE / task.dt)))[task.tracked].max(axis=0)
+    return np.where(np.isfinite(task.action_limit), task.action_limit, 50 / np.where(gain > 0, gain, 1))
+
+
+def default_bandwidth(task: Task) -> Array:
+    """Per joint, the fastest response that the time step, known delays, action limit and noise allow."""
+    fastest = STEP_SHARE / task.dt * 2.5 / (2.5 + task.sensor_delay + task.action_delay)
+    candidates = fastest * 0.5 ** np.arange(0, 16, 0.5)
+    reach = np.linalg.norm(magnitude(task.plant, candidates)[:, task.tracked] * authority(task), axis=-1)
+    if not reach.any(axis=0).all():
+        output = task.tracked[int(np.argmin(reach.any(axis=0)))]
+        raise DesignError(
+            f"No input acts on the tracked output {output}. Check B and C, or track another output."
+        )
+    noise = task.measurement_noise[task.tracked]
+    if impedance(task) is not None:
+        noise = noise + 2 * task.measurement_noise[task.untracked] / candidates[:, None]
+    load = np.log(np.maximum(LINEAR_RANGE, 30 * noise) / np.maximum(reach, 1e-300))
+    # Where even slow motion takes more than the limit, settle for twice the least load.
+    allowed = np.maximum(0, load.min(axis=0) + np.log(2))
+    bandwidths = []
+    for loads, most in zip(load.T, allowed, strict=True):
+        index = int(np.argmax(loads <= most))
+        near = [index, max(index - 1, 0)]
+        bandwidths.append(np.exp(np.interp(most, loads[near], np.log(candidates[near]))))
+    return np.array(bandwidths)

@@ -1,0 +1,163 @@
+"""PID with a filtered derivative, anti-windup and feedforward."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from vipc.checks import Array
+from vipc.controllers.design import Design, Recipe
+from vipc.controllers.feed import Feed, feedforward_option
+from vipc.controllers.frame import Frame, default_bandwidth, impedance, response
+from vipc.controllers.settings import Setting, Settings
+from vipc.errors import DesignError
+from vipc.models.loop import close_loop
+from vipc.models.task import Task
+from vipc.numerics.signals import Signal, symbol
+from vipc.numerics.system import System
+
+GAINS = {
+    "bandwidth": Setting("rad/s from which the gains below follow"),
+    "proportional_gain": Setting("per unit of position error", (0.01, 30)),
+    "integral_gain": Setting("per unit of its integral", (1e-3, 300)),
+    "derivative_gain": Setting("per unit of velocity error", (0.05, 6)),
+    "feedforward": Setting("true, false, or your own force as a function of time", structural=True),
+}
+FILTERS = {
+    "derivative_filter": Setting("rad/s of the low-pass filter on the velocity error", (0.03, 10)),
+    "position_filter": Setting("rad/s above which the position follows the integrated velocity", (0.003, 10)),
+}
+
+
+class Gains(NamedTuple):
+    bandwidth: Array
+    proportional: Array
+    integral: Array
+    derivative: Array
+
+
+def build(task: Task, settings: Settings) -> Design:
+    if task.joints != task.inputs:
+        raise DesignError(
+            f"pid pairs each input with one tracked output, and this plant has {task.inputs} and {task.joints}. "
+            "Use lqg, predictive or planning."
+        )
+    return pid_design(Frame(task), settings)
+
+
+def pid_design(frame: Frame, settings: Settings) -> Design:
+    enabled, function = feedforward_option(settings.other("feedforward", True))
+    feed = Feed(frame, function)
+    system = _equations(feed, settings, gains_for(frame, settings), enabled)
+    return Design(system, feed, uses=frozenset(["feedforward"] * enabled))
+
+
+def _equations(feed: Feed, settings: Settings, gains: Gains, feedforward: bool) -> System:
+    task, system, n = feed.task, System(), feed.task.joints
+    measurement = system.input("measurement", task.outputs)
+    position = np.eye(task.outputs)[task.tracked] @ measurement
+    reference = feed.input(system, "reference")
+    if (
+        impedance(task) is None
+    ):  # no velocity is measured, so the error is differenced, without a kick at the start
+        system.define("measured", position)
+        rate = (
+            feed.input(system, "reference_velocity")
+            - (position - system.past("measured", position)) / task.dt
+        )
+    else:
+        velocity = system.define("velocity", measurement[n:])
+        predicted = system.past("filtered", position) + task.dt / 2 * (
+            velocity + system.past("velocity", -measurement[n:])
+        )
+        share = _share(settings, "position_filter", task, 10 * gains.bandwidth)
+        position = system.define("filtered", predicted + share * (position - predicted))
+        system.define("ahead", np.eye(2 * n, n) @ position + np.eye(2 * n, n, -n) @ velocity)
+        rate = feed.input(system, "reference_velocity") - velocity
+    share, last = (
+        _share(settings, "derivative_filter", task, 10 * gains.bandwidth),
+        symbol("rate_error", n, lag=1),
+    )
+    rate = system.define("rate_error", last + share * (rate - last))
+    limit = feed.frame.limit
+    system.define(
+        "action", pid_law(system, feed, gains, reference - position, rate, feedforward).clip(-limit, limit)
+    )
+    return system
+
+
+def _share(settings: Settings, name: str, task: Task, default: Array) -> Array:
+    return -np.expm1(-task.dt * settings.vector(name, task.joints, default, infinite=True))
+
+
+def pid_law(
+    system: System, feed: Feed, gains: Gains, error: Signal, rate: Signal, feedforward: bool
+) -> Signal:
+    """Define "demand". What the limit cut from the last one drains the integral (back-calculation)."""
+    n, dt = error.size, feed.task.dt
+    cut = symbol("demand", n, lag=1) - symbol("action", n, lag=1)
+    drain = np.minimum(gains.bandwidth * dt / 4, 1) * (gains.integral != 0)
+    integral = system.define(
+        "integral", symbol("integral", n, lag=1) + dt * gains.integral * error - drain * cut
+    )
+    feedback = gains.proportional * error + integral + gains.derivative * rate
+    return system.define("demand", feedback + feed.feedforward(system, feedforward))
+
+
+def gains_for(frame: Frame, settings: Settings) -> Gains:
+    n, names = frame.task.joints, [f"{part}_gain" for part in Gains._fields[1:]]
+    chosen = "bandwidth" in settings.given or set(names) <= settings.given.keys()
+    bandwidth = settings.vector(
+        "bandwidth", n, default_bandwidth(frame.task) if chosen else _safe_bandwidth(frame)
+    )
+    defaults = _shaped(frame, bandwidth)[1:]
+    return Gains(
+        bandwidth,
+        *(settings.vector(name, n, default, "any") for name, default in zip(names, defaults, strict=True)),
+    )
+
+
+def _shaped(frame: Frame, w: Array) -> Gains:
+    """Gains that put the crossover near 2 w on a mass, and near w on a damper or a spring."""
+    task = frame.task
+    if frame.accelerations:
+        return Gains(w, w**2, w**3 / 8, 2 * w)
+    if (found := impedance(task)) is not None:
+        stiffness, damping, inertia = (np.abs(np.diag(each)) for each in found)
+        # Coupled joints have a mode that is lighter than any one joint, and it must not cross over too high.
+        inertia = inertia * min(
+            1, 2 / np.abs(np.linalg.eigvals(np.linalg.solve(frame.mass, np.diag(inertia)))).max()
+        )
+        return Gains(
+            w,
+            inertia * w**2 + damping * w,
+            inertia * w**3 / 8 + damping * w**2 / 4 + stiffness * w / 2,
+            2 * inertia * w,
+        )
+    # Any other plant: the PID whose loop has gain 1 and as near 60 degrees of phase margin as it can give at w.
+    own = (..., range(task.joints), task.tracked, range(task.joints))
+    gain, slow = (response(frame.plant, 1j * frequency)[own] for frequency in (w, w / 1000))
+    sign = np.where(response(frame.plant, w / 10)[own].real * np.abs(slow) < 0, -1, 1)
+    lag = (np.pi / 2 - np.angle(sign * gain)) % (2 * np.pi) - np.pi / 2
+    law = sign * np.exp(1j * np.clip(lag - 2 * np.pi / 3, -1.3, 1.2)) / np.abs(gain)
+    integral = w * (law.real / 8 + np.where(sign * law.imag < 0, -law.imag, 0))
+    return Gains(w, law.real, integral, (law.imag + integral / w) / w)
+
+
+def _safe_bandwidth(frame: Frame) -> Array:
+    """The default bandwidth, or the nearest at which the nominal loop stays stable with half more gain."""
+    task, start = frame.task, default_bandwidth(frame.task)
+    if frame.accelerations:
+        return start
+    for factor in 0.7 ** np.arange(30):
+        w, *gains = _shaped(frame, start * factor)
+        reserve = np.array([[1.0], [1.5]])
+        system = _equations(
+            Feed(frame), Settings("pid", FILTERS, {}), Gains(w, *(reserve * gain for gain in gains)), False
+        )
+        loop = close_loop(system, task.plant, task.sensor_delay, task.action_delay)
+        if not loop.state_space(["position"]).grows().any():
+            return w
+    raise DesignError("No default PID stabilizes this plant. Give all three gains, or use lqg or predictive.")
+
+
+PID = Recipe("PID on each joint, with feedforward", GAINS | FILTERS, build)

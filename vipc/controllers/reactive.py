@@ -1,0 +1,178 @@
+"""Reactive active inference (Baioumy, Mattamala and Hawes, section II)."""
+
+import itertools
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from vipc import limits
+from vipc.checks import Array
+from vipc.controllers.design import Design, Recipe
+from vipc.controllers.feed import Feed
+from vipc.controllers.frame import Frame, default_bandwidth, mechanical
+from vipc.controllers.free_energy import FreeEnergy, Term
+from vipc.controllers.learning import LEARNING_RATE, LearnedPositive
+from vipc.controllers.settings import Setting, Settings
+from vipc.errors import DesignError
+from vipc.models.loop import close_loop
+from vipc.models.mechanical import MechanicalModel
+from vipc.models.task import Task
+from vipc.numerics.signals import Signal, constant, diagonal, symbol
+from vipc.numerics.system import System
+
+SETTINGS = {
+    "tau": Setting(
+        "seconds in which the belief expects to reach the reference; the response lags by it", (1e-3, 1)
+    ),
+    "action_rate": Setting("k_a per unit inertia: how fast the action descends F", (0.01, 100)),
+    "belief_rate": Setting("k_mu: how fast beliefs descend F; follows action_rate by default", (0.003, 3)),
+    "position_precision": Setting("p_o: trust in the measured position", (0.01, 300)),
+    "velocity_precision": Setting("p_o': trust in the measured velocity", (0.1, 300)),
+    "attractor_precision": Setting("p_mu: pull of the reference on the velocity belief", (1e-3, 30)),
+    "attractor_velocity_precision": Setting("p_mu': its pull on the acceleration belief", (1e-4, 30)),
+    "reference_velocity": Setting(
+        "add the reference's motion to the attractor, which removes the lag", structural=True
+    ),
+    "iterations": Setting("gradient steps per tick, each over dt / iterations", structural=True),
+    "learn_precision": Setting("learn the four precisions, within a range that is stable", structural=True),
+    "learn_tau": Setting("learn tau, within a range that is stable", structural=True),
+    **LEARNING_RATE,
+    "error_scale": Setting("when learning, the prediction error for which a precision of 1 is right"),
+}
+PRECISIONS = ("position", "velocity", "attractor", "attractor_velocity")
+BELIEFS = ("position_belief", "velocity_belief", "acceleration_belief")
+
+
+def free_energy(joints: int, values: Mapping[str, Any], reference_velocity: bool) -> FreeEnergy:
+    """Each of `values` is an array, or a signal if it is learned. "pull" is 1 / tau."""
+    o, o1 = symbol("measurement", 2 * joints).split(2)
+    m, m1, m2 = (symbol(name, joints) for name in BELIEFS)
+    r, r1, r2 = (symbol(f"reference{suffix}", joints) for suffix in ("", "_velocity", "_acceleration"))
+    b, carried = values["pull"], float(reference_velocity)
+    errors = (o - m, o1 - m1, m1 - b * (r - m) - carried * r1, m2 - b * (r1 - m1) - carried * r2)
+    precisions = [values[f"{name}_precision"] for name in PRECISIONS]
+    terms = {
+        name: Term(error, precision if isinstance(precision, Signal) else diagonal(precision))
+        for name, error, precision in zip(PRECISIONS, errors, precisions, strict=True)
+    }
+    return FreeEnergy(dict.fromkeys([*BELIEFS, "pull"], joints) | {"measurement": 2 * joints}, terms)
+
+
+def build(task: Task, settings: Settings) -> Design:
+    feed, values = Feed(Frame(task)), _values(task, settings)
+    learned = [f"{name}_precision" for name in PRECISIONS if settings.flag("learn_precision", False)]
+    learned += ["pull"] * settings.flag("learn_tau", False)
+    system = System()
+    if not learned:
+        return Design(system, feed, BELIEFS, _descend(system, feed, settings, values))
+    rate = task.dt * settings.vector("learning_rate", task.joints, 1.0)
+    scale = settings.vector("error_scale", task.joints, max(0.01, 3 * task.measurement_noise.max())) ** -2
+    ranges = _stable_ranges(feed, settings, values, learned)
+    unknowns = {name: LearnedPositive(system, name, values[name], *ranges[name]) for name in learned}
+    energy = _descend(system, feed, settings, values | {name: each.value for name, each in unknowns.items()})
+    for name, unknown in unknowns.items():
+        if name == "pull":
+            unknown.descend(scale * unknown.value * energy.gradient("pull"), rate)
+            system.define("learned_tau", 1 / unknown.value)
+        else:
+            unknown.descend(energy.terms[name.removesuffix("_precision")].precision_slope(scale=scale), rate)
+            system.define(f"learned_{name}", unknown.value)
+    shown = tuple(name for name in system.equations if name.startswith("learned_"))
+    return Design(system, feed, BELIEFS, energy, shown, frozenset(["learning"]))
+
+
+def _values(task: Task, settings: Settings) -> dict[str, Array]:
+    """By default the loop is a PI law on velocity, crossing over at k_a / k_mu, inside a lag of tau."""
+    n, (stiffness, damping, mass) = task.joints, mechanical(task, "reactive")
+    crossover = np.minimum(default_bandwidth(task), 1e3).min()
+    crossover = min(1.6 * crossover, 0.16 / task.dt)
+    # A joint that is mostly damper or spring needs a rate for that, not for its inertia.
+    load = 1 + (np.abs(np.diag(damping)) / crossover + np.abs(np.diag(stiffness)) / crossover**2) / np.diag(
+        mass
+    )
+    action_rate = settings.vector("action_rate", n, 5 * crossover**2 * load, "nonnegative")
+    belief_rate = np.where(action_rate > 0, np.sqrt(5 * action_rate / load), 5 * crossover)
+    values = {
+        "action_rate": action_rate,
+        "belief_rate": settings.vector("belief_rate", n, np.minimum(belief_rate, 0.8 / task.dt)),
+        "pull": 1 / settings.vector("tau", n, 1.0, infinite=True),
+    }
+    for name, default in zip(PRECISIONS, (1.0, 1.0, 0.03, 0.03), strict=True):
+        values[f"{name}_precision"] = settings.vector(f"{name}_precision", n, default)
+    return values
+
+
+def _descend(system: System, feed: Feed, settings: Settings, values: Mapping[str, Any]) -> FreeEnergy:
+    """Write d(beliefs)/dt = shifted beliefs - k_mu dF/d(beliefs) and da/dt = -k_a dF/do as Euler steps."""
+    task, n = feed.task, feed.task.joints
+    energy = free_energy(n, values, settings.flag("reference_velocity", False))
+    start = [*system.input("measurement", 2 * n).split(2), Signal(n)]
+    for name in ("reference", "reference_velocity", "reference_acceleration"):
+        feed.input(system, name)
+    beliefs = {
+        name: system.define(name, system.past(f"next_{name}", first))
+        for name, first in zip(BELIEFS, start, strict=True)
+    }
+    action = system.past("action", holding_force(task))
+    iterations = settings.count("iterations", 1, limits.ITERATIONS if system.is_linear else 10)
+    step = task.dt / iterations
+    # The action is taken to raise the measured position and velocity alike.
+    push = mechanical(task, "reactive")[2] @ (
+        values["action_rate"] * sum(energy.gradient("measurement").split(2))
+    )
+    gradients = {name: values["belief_rate"] * energy.gradient(name) for name in BELIEFS}
+    for iteration in range(iterations):
+        if iteration and not system.is_linear:
+            beliefs = {name: system.define(f"{name}_{iteration}", belief) for name, belief in beliefs.items()}
+        action -= step * push.substitute(beliefs)
+        shifted = dict(zip(BELIEFS, [*list(beliefs.values())[1:], Signal(n)], strict=True))
+        beliefs = {
+            name: belief + step * (shifted[name] - gradients[name].substitute(beliefs))
+            for name, belief in beliefs.items()
+        }
+    system.define("action", action.clip(-task.action_limit, task.action_limit))
+    for name, belief in beliefs.items():
+        system.define(f"next_{name}", belief)
+    return energy
+
+
+def holding_force(task: Task) -> Signal:
+    """An arm starts with the torque that holds it up. A linear plant starts with none, as in the paper."""
+    model, rest = task.model, np.zeros(task.joints)
+    held = isinstance(model, MechanicalModel) and not model.is_linear
+    return constant(model.inverse_dynamics(task.start, rest, rest) if held else rest)  # type: ignore[union-attr]
+
+
+def _stable_ranges(
+    feed: Feed, settings: Settings, values: Mapping[str, Array], learned: list[str]
+) -> dict[str, tuple[float, float]]:
+    """Factors on the learned values such that the nominal loop is stable with a reserve at every corner."""
+    task = feed.task
+    wanted = np.array([(0.5, 30.0) if name == "pull" else (0.01, 4.0) for name in learned])
+    corners = np.array(list(itertools.product(*wanted)))
+
+    def stable(powers: Array) -> bool:
+        system, factors = System(), corners ** (1.25 * powers)
+        _descend(
+            system,
+            feed,
+            settings,
+            {**values, **{name: values[name] * factors[:, [i]] for i, name in enumerate(learned)}},
+        )
+        loop = close_loop(system, task.plant, task.sensor_delay, task.action_delay)
+        return not loop.state_space(["position"]).grows().any()
+
+    powers = np.zeros(len(learned))
+    if not stable(powers):
+        raise DesignError(
+            "These reactive settings are unstable, so learning has no stable range. Start from stable ones."
+        )
+    for share in (0.125, 0.25, 0.5, 0.75, 1.0):  # widen each range in turn for as long as that is safe
+        for index in range(len(learned)):
+            wider = np.where(np.arange(len(learned)) == index, share, powers)
+            powers = wider if stable(wider) else powers
+    return {name: tuple(wanted[index] ** powers[index]) for index, name in enumerate(learned)}
+
+
+REACTIVE = Recipe("Active inference whose beliefs are drawn to the reference", SETTINGS, build)

@@ -1,0 +1,89 @@
+"""Controllers by name."""
+
+import contextlib
+import inspect
+import os
+from collections.abc import Callable, Mapping
+from importlib import import_module
+from typing import Any
+
+from vipc.controllers.controller import Controller
+from vipc.controllers.design import Recipe
+from vipc.controllers.files import read_settings
+from vipc.controllers.vector import VectorController
+from vipc.errors import InputError, unknown
+from vipc.models.task import Task, task_of
+from vipc.plugins import installed, load_plugin
+
+BUILT_IN = {
+    "reactive": "reactive:REACTIVE",
+    "predictive": "predictive:PREDICTIVE",
+    "predictive-feedforward": "predictive:PREDICTIVE_FEEDFORWARD",
+    "unbiased": "unbiased:UNBIASED",
+    "planning": "planning:PLANNING",
+    "adaptive": "planning:ADAPTIVE",
+    "lqg": "lqg:LQG",
+    "pid": "pid:PID",
+    "computed-torque": "computed_torque:COMPUTED_TORQUE",
+    "mrac": "mrac:MRAC",
+    "self-tuning": "self_tuning:SELF_TUNING",
+}
+ENTRY_POINTS = "vipc.controllers"
+
+Factory = Callable[..., Any]
+
+
+def resolve(controller: Any) -> tuple[str, Recipe | Factory, dict[str, Any]]:
+    """The name, the maker and the stored settings behind a name, a file, `module:factory` or a factory."""
+    if not isinstance(controller, str | os.PathLike):
+        if isinstance(controller, Controller):
+            name, maker, _ = resolve(controller.name)
+            return name, maker, controller.given
+        if not callable(controller) or (hasattr(controller, "reset") and not inspect.isclass(controller)):
+            raise InputError(
+                f"Expected a controller's name, a settings file or a factory(task), got {controller!r}."
+            )
+        return f"{controller.__module__}:{getattr(controller, '__name__', 'factory')}", controller, {}
+    text = os.fspath(controller)
+    if text.lower().endswith(".toml"):
+        stored, settings = read_settings(text)
+        return (*resolve(stored)[:2], settings)
+    name = text.strip().lower().replace("_", "-")
+    if name in BUILT_IN:
+        module, _, attribute = BUILT_IN[name].partition(":")
+        return name, getattr(import_module(f"vipc.controllers.{module}"), attribute), {}
+    if ":" not in text and text not in installed(ENTRY_POINTS):
+        raise unknown("controller", text, [*BUILT_IN, *installed(ENTRY_POINTS)])
+    return text, load_plugin(text, ENTRY_POINTS), {}
+
+
+def make_controller(name: Any, env_or_task: Any, /, **settings: Any) -> Any:
+    """A controller for an environment or a `Task`.
+
+    `name` is a built-in's name, a settings file, a plug-in (`module:factory`, `file.py:factory` or
+    an entry point) or a `factory(task, **settings)`. Settings that are left out follow from the task.
+    """
+    name, maker, stored = resolve(name)
+    task = task_of(env_or_task)
+    if not hasattr(env_or_task, "num_envs"):
+        return build(name, maker, task, stored | settings)
+    return VectorController(
+        [build(name, maker, each, stored | settings) for each in env_or_task.unwrapped.call("task")]
+    )
+
+
+def build(name: str, maker: Recipe | Factory, task: Task, settings: Mapping[str, Any]) -> Any:
+    if isinstance(maker, Recipe):
+        return Controller(name, *maker.design(name, task, settings), settings)
+    parameters = list(inspect.signature(maker).parameters.values())
+    if not parameters:
+        raise InputError(f"The plug-in {name} must take the task: factory(task, **settings).")
+    if all(each.kind is not each.VAR_KEYWORD for each in parameters):
+        for key in settings.keys() - {each.name for each in parameters[1:]}:
+            raise unknown(f"{name} setting", key, [each.name for each in parameters[1:]])
+    controller = maker(task, **settings)
+    for attribute, value in {"name": name, "given": dict(settings)}.items():  # what `save_controller` writes
+        if not hasattr(controller, attribute):
+            with contextlib.suppress(AttributeError):
+                setattr(controller, attribute, value)
+    return controller

@@ -1,0 +1,56 @@
+"""How much a tracking error costs beside an action, from a bandwidth."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from vipc.checks import Array
+from vipc.controllers.frame import Frame, default_bandwidth, impedance, magnitude
+from vipc.controllers.settings import Setting, Settings
+from vipc.numerics.riccati import solve_riccati
+from vipc.numerics.signals import diagonal
+
+SETTINGS = {
+    "bandwidth": Setting("rad/s at which errors decay; higher tracks tighter with more effort", (0.1, 10)),
+    "damping_ratio": Setting("of the error's decay, 0.71 or more", (0.72, 2.5)),
+}
+
+UNSTABILIZABLE = (
+    "This plant cannot be stabilized: the inputs do not reach one of its modes that does not decay, or the "
+    "weights are too extreme for float64. Check A and B, add an input, or lower the bandwidth."
+)
+
+
+class Weights(NamedTuple):
+    bandwidth: Array
+    state: Array  # Q
+    action: Array  # R
+
+
+def weights_for(frame: Frame, settings: Settings) -> Weights:
+    """Weights for which each tracked output's loop gain falls to 1 near its bandwidth.
+
+    On a free mass m they give the gains m w^2 and 2 zeta m w.
+    """
+    task, plant = frame.task, frame.plant
+    bandwidth = settings.vector("bandwidth", task.joints, default_bandwidth(task))
+    ratio = settings.vector("damping_ratio", task.joints, 1.0)
+    scale = np.ones(task.inputs) if frame.accelerations else frame.authority / frame.authority.max()
+    gain = np.linalg.norm(
+        magnitude(plant, bandwidth)[..., range(task.joints), task.tracked, :] * scale, axis=-1
+    )
+    position = plant.C[task.tracked]
+    second_order = impedance(task) is not None
+    rate = plant.C[task.untracked] if second_order else position @ (plant.A - np.eye(plant.states)) / task.dt
+    Q = position.T @ diagonal(gain**-2) @ position
+    Q = Q + rate.T @ diagonal(np.maximum(4 * ratio**2 - 2, 0) / (gain * bandwidth) ** 2) @ rate
+    if not second_order:  # a growing mode that the tracked outputs hide must cost something too
+        Q = Q + 1e-9 * gain.max(axis=-1)[..., None, None] ** -2 * np.linalg.norm(position) ** 2 * np.eye(
+            plant.states
+        )
+    return Weights(bandwidth, Q, np.diag(scale**-2))
+
+
+def regulator(frame: Frame, Q: Array, R: Array) -> tuple[Array, Array]:
+    """The cost-to-go and the gain of LQR."""
+    return solve_riccati(frame.plant.A, frame.plant.B, Q, R, UNSTABILIZABLE)

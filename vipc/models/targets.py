@@ -1,0 +1,63 @@
+"""The states and inputs with which a linear plant follows a reference exactly."""
+
+from math import factorial
+
+import numpy as np
+
+from vipc.checks import Array
+from vipc.models.linear import LinearModel
+from vipc.references.base import Reference
+from vipc.references.grid import sample_grid
+
+ORDER = 3  # the highest derivative of the reference that is used
+
+
+class Targets:
+    """Solves the regulator equations of a discrete plant as a series in the reference's derivatives.
+
+    For a `second_order` plant the series is exact up to dt^2. For any other, it holds while the
+    reference is slow beside the plant's zeros, so sinusoids are solved exactly instead.
+    """
+
+    def __init__(self, plant: LinearModel, second_order: bool) -> None:
+        assert plant.dt is not None
+        self.plant, self.dt, self.second_order = plant, plant.dt, second_order
+        n, inverse = plant.states, self._inverse(0.0).real
+        terms = [inverse[:, n:]]
+        for order in range(1, ORDER + 1):
+            rate = sum(self.dt ** (j - 1) / factorial(j) * terms[order - j][:n] for j in range(1, order + 1))
+            terms.append(inverse[:, :n] @ rate)
+        self.series = np.array(terms)  # (derivative, states + inputs, joints)
+        self.series[np.abs(self.series) < 1e-15 * np.abs(self.series).max(axis=(1, 2), keepdims=True)] = 0
+
+    def _inverse(self, frequency: float) -> Array:
+        plant = self.plant
+        shifted = (plant.A - np.exp(1j * frequency * self.dt) * np.eye(plant.states)) / self.dt
+        outputs = [plant.C[plant.tracked], np.zeros((plant.joints, plant.inputs))]
+        return np.linalg.pinv(np.block([[shifted, plant.B / self.dt], outputs]))
+
+    def _series_gain(self, frequency: float) -> Array:
+        s = 1j * frequency
+        return np.tensordot([1, s, s**2, s**2 * np.expm1(s * self.dt) / self.dt], self.series, 1)
+
+    def gain(self, frequency: float) -> Array:
+        """The state and input, stacked, per unit of a sinusoidal reference."""
+        return (
+            self._series_gain(frequency)
+            if self.second_order
+            else self._inverse(frequency)[:, self.plant.states :]
+        )
+
+    def along(self, reference: Reference, first: int, count: int) -> Array:
+        """The state and input, stacked, with one column per sample."""
+        joints = self.plant.joints
+        rows = np.broadcast_to(sample_grid(reference, self.dt, first, count + 1), (3, joints, count + 1))
+        derivatives = np.concatenate([*rows[..., :-1], np.diff(rows[2]) / self.dt])
+        targets = np.concatenate(list(self.series), axis=1) @ derivatives
+        spectrum = None if self.second_order else reference.spectrum()
+        for frequency, amplitude in zip(*spectrum, strict=True) if spectrum else ():
+            missing = (self.gain(frequency) - self._series_gain(frequency)) @ (amplitude * np.ones(joints))
+            targets += np.outer(
+                missing, np.exp(1j * frequency * self.dt * np.arange(first, first + count))
+            ).real
+        return targets

@@ -1,0 +1,34 @@
+"""Linear algebra for kernels. On matrices this small, a call to LAPACK costs more than the work."""
+
+import numpy as np
+
+from vipc.checks import Array
+from vipc.numerics.jit import kernel
+
+
+@kernel
+def copy(source: Array, target: Array) -> None:
+    for index in range(len(target)):
+        target[index] = source[index]
+
+
+@kernel
+def invert(matrix: Array) -> None:
+    """Gauss-Jordan in place, with the pivots on the diagonal, as suits mass and covariance matrices."""
+    size = len(matrix)
+    for pivot in range(size):
+        scale = 1 / matrix[pivot, pivot]
+        matrix[pivot, pivot] = 1.0
+        for column in range(size):
+            matrix[pivot, column] *= scale
+        for row in range(size):
+            if row != pivot:
+                factor, matrix[row, pivot] = matrix[row, pivot], 0.0
+                for column in range(size):
+                    matrix[row, column] -= factor * matrix[pivot, column]
+
+
+@kernel
+def limited(value: float, low: float, high: float) -> float:
+    """The nearest value in the range. NaN gives the value in it that is nearest to zero."""
+    return min(max(0.0 if np.isnan(value) else value, low), high)

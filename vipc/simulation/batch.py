@@ -1,0 +1,100 @@
+"""Many settings of one linear controller on a linear environment, in vector lanes on all cores."""
+
+import os
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any
+
+import numpy as np
+
+from vipc.checks import Array
+from vipc.controllers.design import Design
+from vipc.envs.linear import LinearEnv
+from vipc.numerics.lanes import LANES
+from vipc.numerics.machine import Machine, advance
+from vipc.numerics.program import Program
+from vipc.numerics.signals import Signal, apply, symbol
+from vipc.numerics.stepper import LARGEST
+from vipc.numerics.system import System
+from vipc.simulation.divergence import error_scale
+from vipc.simulation.effort import Need
+from vipc.simulation.linked import blocks, link
+from vipc.simulation.loops import linear_loops
+from vipc.simulation.metrics import settled_from
+
+IN_LANES = ("mae", "rmse", "max_error", "steady_state_mae", "action_rms", "action_peak", "effort")
+
+
+def in_threads(function: Callable[[Any], Any], items: Sequence[Any]) -> list[Any]:
+    """Kernels release the GIL. Threads, unlike OpenMP, leave the process safe to fork."""
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    if min(cores, len(items)) < 2:
+        return [function(item) for item in items]
+    with ThreadPoolExecutor(cores) as pool:
+        return list(pool.map(function, items))
+
+
+def _add_totals(system: System, env: LinearEnv) -> None:
+    """Running sums and maxima, named after their metrics. A program computes only those that it keeps."""
+    joints, inputs = env.task.joints, env.task.inputs
+    error = system.define(
+        "miss", apply("abs", symbol("position", joints) - system.input("true_reference", joints))
+    )
+    action = symbol("applied", inputs)
+    excess = action - system.input("needed", inputs)
+    terms: dict[str, Signal] = {"mae": error, "steady_state_mae": error, "rmse": error * error}
+    for name, term in (terms | {"action_rms": action * action, "effort": excess * excess}).items():
+        system.define(name, symbol(name, term.size, lag=1) + term)
+    for name, term in {"max_error": error, "action_peak": apply("abs", action)}.items():
+        system.define(name, apply("maximum", symbol(name, term.size, lag=1), term))
+
+
+def run_batch(
+    env: LinearEnv, design: Design, runs: int, seed: int | None, metrics: Sequence[str], first: int
+) -> tuple[dict[str, Array], Array]:
+    """Each metric of each run, infinite if it is unstable; and which runs only `simulate` can judge."""
+    unstable = np.zeros(runs, bool)
+    for loop in linear_loops(env, design):
+        unstable |= loop.system.state_space(["position"]).grows()
+    system = link(env, design)
+    _add_totals(system, env)
+    kept = list(dict.fromkeys(["mae", *metrics]))
+    program = Program(system, [], kept=[*kept, "miss"])
+    history = system.history({"measurement": env.reset(seed=seed)[0][: env.task.outputs]})
+    stable = np.flatnonzero(~unstable)
+    groups = [stable[start : start + LANES] for start in range(0, len(stable), LANES)]
+    machines = [program.machine(group) for group in groups]
+    for machine, group in zip(machines, groups, strict=True):
+        program.restart(machine, history, group)
+    settled, need = settled_from(env.reference, env.dt, env.steps, first), Need(env)
+    starts = {name: settled if name == "steady_state_mae" else first for name in kept}
+    nothing, no_record = np.empty(0), np.empty((0, LANES))
+    for start, count, table in (
+        blocks(env, design, program.scheduled, env.steps, starts.values()) if machines else ()
+    ):
+        if "effort" in kept:
+            table[program.scheduled["needed"], :count] = need.sample(start, count) if start >= first else 0
+
+        def run(machine: Machine, start: int = start, count: int = count, table: Array = table) -> None:
+            for name in (name for name, at in starts.items() if at == start):
+                machine.tape[program.latest(machine, name)] = 0
+            advance(machine, nothing, table, 0, count, no_record)
+
+        in_threads(run, machines)
+
+    scores, doubtful = {name: np.full(runs, np.inf) for name in kept}, np.zeros(runs, bool)
+    for machine, group in zip(machines, groups, strict=True):
+        doubtful[group] = ~(np.abs(machine.tape[:, : len(group)]).max(axis=0) < LARGEST)
+        for name in kept:
+            totals = machine.tape[program.latest(machine, name), : len(group)]
+            mean = totals / (env.steps - starts[name])
+            if name == "effort":
+                scores[name][group] = (np.sqrt(mean) / need.allowed()[:, None]).max(axis=0)
+            elif name in ("max_error", "action_peak"):
+                scores[name][group] = totals.max(axis=0)
+            else:
+                scores[name][group] = mean.mean(axis=0) ** (0.5 if name in ("rmse", "action_rms") else 1)
+        # With stable poles, a saturated run can still escape. Its error is then large, on average or at the end.
+        last = machine.tape[program.latest(machine, "miss"), : len(group)].max(axis=0)
+        doubtful[group] |= np.maximum(scores["mae"][group], last / 2) > error_scale(env)
+    return scores, doubtful

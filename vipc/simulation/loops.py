@@ -1,0 +1,77 @@
+"""A controller's linear form around an environment's true plant."""
+
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+import gymnasium as gym
+import numpy as np
+
+from vipc.controllers.design import Design, Motion
+from vipc.envs.base import TrackingEnv
+from vipc.errors import InputError
+from vipc.models.linear import LinearModel
+from vipc.models.loop import close_loop
+from vipc.models.task import Model, Task, sampled
+from vipc.numerics.system import System
+
+POINTS = 6  # along the reference, for each payload, where a nonlinear plant is linearized
+
+
+class Loop(NamedTuple):
+    """`motion` is None where plant and controller are linear, so that the loop is exact."""
+
+    system: System
+    command: str
+    time: float
+    motion: Motion | None
+    truth: Model
+
+
+def tracking_env(env: Any) -> TrackingEnv:
+    inner = getattr(env, "unwrapped", None)
+    if not isinstance(inner, TrackingEnv):
+        raise InputError(
+            f"Expected a single vipc environment, from gymnasium.make, got {env!r}. "
+            "On any other environment, call the controller in your own loop."
+        )
+    return inner
+
+
+def bare_env(env: Any) -> Any:
+    """The environment without the wrappers that only check calls."""
+    while type(env) in (gym.wrappers.OrderEnforcing, gym.wrappers.PassiveEnvChecker):
+        env = env.env
+    return env
+
+
+def check_fit(env: TrackingEnv, task: Task) -> None:
+    """A controller keeps its task on another plant, but the two must agree on sizes and time step."""
+    ours, theirs = ((each.outputs, each.inputs, each.joints, each.dt) for each in (task, env.task))
+    if not np.allclose(ours, theirs, rtol=1e-9, atol=0):
+        raise InputError(
+            f"The controller was made for (outputs, inputs, joints, dt) = {ours}, and the environment has {theirs}. "
+            "Make the controller for this environment."
+        )
+
+
+def linear_loops(env: TrackingEnv, design: Design) -> Iterator[Loop]:
+    """One loop for each payload and, on a nonlinear plant, for several times. None without a linear form."""
+    world, joints = env.world, env.task.joints
+    edges = [time for time in world.event_times if time < env.duration]
+    payloads = world.payload(np.array(edges))
+    spans = zip(payloads.tolist(), edges, [*edges[1:], env.duration], strict=True)
+    for payload, (start, end) in {payload: (start, end) for payload, start, end in spans}.items():
+        truth = env.true_model(payload)
+        exact = all(
+            isinstance(model, LinearModel) or model.is_linear for model in (truth, design.feed.task.model)
+        )
+        for time in (
+            [start] if exact else start + (end - start) * np.arange(1, POINTS + 1) * 0.618034 % (end - start)
+        ):
+            q, v, a = env.reference.sample(np.array([time]))[:, 0] * np.ones(joints)
+            form = design.linear_form((q, v, a), truth)
+            if form is None:
+                return
+            plant = sampled(truth if isinstance(truth, LinearModel) else truth.linearize(q, v, a), env.dt)
+            system = close_loop(form[0], plant, world.sensor_delay, world.action_delay, form[1])
+            yield Loop(system, form[1], float(time), None if exact else (q, v, a), truth)

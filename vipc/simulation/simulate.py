@@ -1,0 +1,124 @@
+"""Run one episode."""
+
+import os
+import weakref
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from vipc import limits
+from vipc.checks import Array, integer
+from vipc.controllers.controller import Controller
+from vipc.controllers.registry import make_controller
+from vipc.envs.base import TrackingEnv
+from vipc.envs.linear import LinearEnv
+from vipc.errors import InputError
+from vipc.numerics.program import Program
+from vipc.numerics.system import System
+from vipc.references.grid import sample_grid
+from vipc.simulation.divergence import oscillation_verdict, pole_verdict, runaway_verdict
+from vipc.simulation.linked import LINKED_BLOCK, bare_linear_env, link
+from vipc.simulation.loops import bare_env, check_fit, tracking_env
+from vipc.simulation.paths import Episode, run_driven, run_in_python, run_linked
+from vipc.simulation.run import Run
+
+# A loop that is known to be unstable runs only long enough to be drawn.
+UNSTABLE_STEPS = {True: 100_000, False: 2_000}
+
+
+class _Pairing(NamedTuple):
+    """What is worth keeping between runs of one controller on one environment."""
+
+    env: weakref.ref[TrackingEnv]
+    verdict: str
+    linked: tuple[System, Program] | None
+
+
+_pairings: weakref.WeakKeyDictionary[Controller, _Pairing] = weakref.WeakKeyDictionary()
+
+
+def _pair(env: TrackingEnv, controller: Controller) -> _Pairing:
+    known = _pairings.get(controller)
+    if known is None or known.env() is not env:
+        check_fit(env, controller.task)
+        linked = None
+        if isinstance(env, LinearEnv) and controller.design.is_linear:
+            system = link(env, controller.design)
+            linked = system, Program(system, ["position", "applied"])
+        known = _pairings[controller] = _Pairing(
+            weakref.ref(env), pole_verdict(env, controller.design), linked
+        )
+    return known
+
+
+def simulate(env: Any, controller: Any, seed: int | None = 0, *, record: bool = False) -> Run:
+    """Reset both and run one episode, exactly as a Gym loop with that seed would.
+
+    Args:
+        env: a vipc environment. Wrappers are honored.
+        controller: any object with `reset()` and a call, or a name for `make_controller`.
+        record: keep a built-in controller's beliefs, errors, F and learned values in `Run.trace`.
+    """
+    inner = tracking_env(env)
+    if isinstance(controller, str | os.PathLike):
+        controller = make_controller(controller, env)
+    if not callable(controller) or not hasattr(controller, "reset") or isinstance(controller, type):
+        raise InputError(f"A controller is an object with reset() and a call, got {controller!r}.")
+    built_in = type(controller) is Controller
+    if record and not built_in:
+        raise InputError("record=True needs a built-in controller. Let your own keep what it wants to show.")
+    joints, steps = inner.task.joints, inner.steps
+    widths = (joints + inner.task.inputs, len(controller.stepper.outgoing) if record else 0)
+    if steps * (sum(widths) + joints) > limits.RECORDED_VALUES:
+        raise InputError(
+            f"{steps:,} steps would record more than {limits.RECORDED_VALUES:,} values. "
+            "Shorten the duration, or use sweep, which keeps only running sums."
+        )
+    bare = bare_linear_env(env) if built_in else None
+    # Under a wrapper, the poles would be those of another loop.
+    pairing = _pair(inner, controller) if built_in and bare_env(env) is inner else None
+    reason = pairing.verdict if pairing else ""
+    length = min(steps, UNSTABLE_STEPS[bare is not None]) if reason else steps
+    samples, trace = (np.empty((steps, width)) for width in widths)
+    episode = Episode(samples[:length], trace[:length])
+    observation, info = env.reset(seed=None if seed is None else integer("seed", seed, 0, 2**63))
+    controller.reset()
+    if bare is None:
+        references = np.empty((steps, joints))
+        done, failed = run_in_python(env, controller, observation, info, episode, references)
+        if not failed and not reason:  # a wrapper may have ended the episode early
+            samples, trace, references = samples[:done], trace[:done], references[:done]
+        references[done:] = _reference(inner, len(references))[done:] if done < len(references) else 0
+    else:
+        first, references = observation[: inner.task.outputs], _reference(inner, steps)
+        if pairing and pairing.linked and not record:
+            done = run_linked(bare, controller, *pairing.linked, first, episode.samples)
+        else:
+            done = run_driven(bare, controller, first, episode)
+    samples[done:] = trace[done:] = np.nan
+    position, action = samples[:, :joints], samples[:, joints:]
+    error = position - references
+    reason = reason or runaway_verdict(inner, error)
+    if not reason and not (pairing and pairing.linked):
+        reason = oscillation_verdict(inner, error, action)
+    described = controller.design.describe(trace) if record else None
+    limit = inner.world.action_limit
+    return Run(
+        "diverged" if reason else "ok",
+        reason,
+        inner.dt,
+        position,
+        references,
+        action,
+        limit,
+        inner.reference,
+        described,
+    )
+
+
+def _reference(env: TrackingEnv, steps: int) -> Array:
+    values = np.empty((steps, env.task.joints))
+    for first in range(0, steps, LINKED_BLOCK):
+        block = values[first : first + LINKED_BLOCK]
+        block[:] = sample_grid(env.reference, env.dt, first, len(block))[0].T
+    return values

@@ -1,0 +1,168 @@
+"""Run a grid of settings."""
+
+import copy
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from vipc import limits
+from vipc.checks import Array, integer
+from vipc.controllers.design import Recipe
+from vipc.controllers.registry import build, resolve
+from vipc.controllers.settings import Batch
+from vipc.errors import DesignError, InputError, unknown
+from vipc.simulation.batch import IN_LANES, in_threads, run_batch
+from vipc.simulation.effort import effort
+from vipc.simulation.linked import bare_linear_env
+from vipc.simulation.loops import tracking_env
+from vipc.simulation.metrics import METRICS, first_sample
+from vipc.simulation.run import scored_start
+from vipc.simulation.simulate import simulate
+
+BATCH_VALUES = 2**21  # bounds the matrices that one batch of designs holds
+
+
+@dataclass(frozen=True)
+class Sweep:
+    """`status` and each metric that was asked for, such as `mae`, are arrays with one axis per key of `grid`."""
+
+    grid: dict[str, Sequence[Any]]
+    status: Array
+    metrics: dict[str, Array]
+
+    def __getattr__(self, name: str) -> Array:
+        if name not in vars(self).get("metrics", ()):
+            raise AttributeError(
+                f"This sweep has no {name!r}. Ask for a metric with sweep(..., metrics=[...])."
+            )
+        return self.metrics[name]
+
+    @property
+    def best(self) -> dict[str, Any]:
+        """The settings with the least MAE."""
+        if not (self.status == "ok").any():
+            raise DesignError(
+                "Every run of this sweep diverged, so none is best. Widen the grid, or use tune."
+            )
+        place = np.unravel_index(np.argmin(self.mae), self.mae.shape)
+        return {name: values[index] for (name, values), index in zip(self.grid.items(), place, strict=True)}
+
+
+def sweep(
+    env: Any,
+    controller: Any,
+    grid: Mapping[str, Any],
+    seed: int = 0,
+    *,
+    metrics: Sequence[str] = ("mae",),
+    start: float = 0.0,
+    **settings: Any,
+) -> Sweep:
+    """Simulate every combination of the values in `grid`, all on the same noise.
+
+    Args:
+        controller: as for `make_controller`; `settings` are passed to every run.
+        metrics: names from `Run`, or "effort".
+        start: scoring starts at this time.
+    """
+    if not isinstance(grid, Mapping) or not grid:
+        raise InputError(
+            f'grid must map settings to their values, such as {{"tau": [0.5, 1]}}, got {grid!r}.'
+        )
+    for name, values in grid.items():
+        if (
+            not isinstance(values, Sequence | np.ndarray)
+            or isinstance(values, str)
+            or np.shape(values[:1])[:1] != (1,)
+        ):
+            raise InputError(f"The grid's {name!r} must be a list of one or more values, got {values!r}.")
+    shape = tuple(len(values) for values in grid.values())
+    if math.prod(shape) > limits.GRID:
+        raise InputError(
+            f"The grid has {math.prod(shape):,} points, and the limit is {limits.GRID:,}. Split it."
+        )
+    indices = dict(zip(grid, np.indices(shape).reshape(len(shape), -1), strict=True))
+    scores = score_settings(
+        env, controller, {name: (grid[name], indices[name]) for name in grid}, settings, seed, metrics, start
+    )
+    status = np.where(np.isfinite(scores["mae"]), "ok", "diverged").reshape(shape)
+    return Sweep(dict(grid), status, {name: values.reshape(shape) for name, values in scores.items()})
+
+
+Choices = Mapping[str, tuple[Any, Array]]  # for each setting, its values and the index that each run takes
+
+
+def score_settings(
+    env: Any,
+    controller: Any,
+    choices: Choices,
+    fixed: Mapping[str, Any],
+    seed: int,
+    metrics: Sequence[str],
+    start: float,
+) -> dict[str, Array]:
+    """The metrics of each run; infinite where it diverged."""
+    inner, (name, maker, stored) = tracking_env(env), resolve(controller)
+    fixed, seed = {**stored, **fixed}, integer("seed", seed, 0, 2**63)
+    metrics = list(dict.fromkeys(["mae", *([metrics] if isinstance(metrics, str) else metrics)]))
+    for metric in set(metrics) - {*METRICS, "effort"}:
+        raise unknown("metric", metric, [*METRICS, "effort"])
+    first = first_sample(scored_start(start, inner.dt, inner.steps), inner.dt)
+    runs = len(next(iter(choices.values()))[1])
+    scores, singly = {metric: np.empty(runs) for metric in metrics}, np.ones(runs, bool)
+
+    def settings_of(run: int) -> dict[str, Any]:
+        return {**fixed, **{key: values[indices[run]] for key, (values, indices) in choices.items()}}
+
+    bare = bare_linear_env(env)
+    if bare and isinstance(maker, Recipe) and set(metrics) <= set(IN_LANES):
+        for group, numeric in _batches(
+            maker, choices, bare.plant.states + bare.world.sensor_delay + bare.world.action_delay
+        ):
+            common = settings_of(group[0])
+            if not maker.takes_batch(common):
+                continue
+            design = maker.design(
+                name, inner.task, common | {key: Batch(values) for key, values in numeric.items()}
+            )[0]
+            if design.is_linear:
+                found, singly[group] = run_batch(bare, design, len(group), seed, metrics, first)
+                for metric in metrics:
+                    scores[metric][group] = found[metric]
+
+    def run_singly(runs: Array) -> None:
+        own = copy.deepcopy(bare) if bare else env
+        for run in runs.tolist():
+            result = simulate(own, build(name, maker, inner.task, settings_of(run)), seed).after(start)
+            for metric in metrics:
+                scores[metric][run] = effort(own, result) if metric == "effort" else getattr(result, metric)
+
+    left = np.flatnonzero(singly)
+    compiled = bare is not None and isinstance(maker, Recipe)
+    in_threads(run_singly, np.array_split(left, min(len(left), 8) if compiled else 1) if len(left) else [])
+    return scores
+
+
+def _batches(recipe: Recipe, choices: Choices, states: int) -> list[tuple[Array, dict[str, Array]]]:
+    """Runs that share their equations, with each one's values of the settings that are plain numbers."""
+    numeric = {}
+    for name, (values, _) in choices.items():
+        same_shape = isinstance(values, np.ndarray) or len({np.shape(value) for value in values}) == 1
+        if name in recipe.settings and not recipe.settings[name].structural and same_shape:
+            numeric[name] = np.asarray(values)
+    numeric = {name: values for name, values in numeric.items() if values.dtype.kind in "iuf"}
+    runs = len(next(iter(choices.values()))[1])
+    kind = np.zeros(runs, np.int64)
+    for name, (values, indices) in choices.items():
+        if name not in numeric:
+            kind = kind * len(values) + indices
+    order = np.argsort(kind, kind="stable")
+    size = max(8, min(4096, BATCH_VALUES // (5 * states) ** 2))
+    groups = np.split(order, np.flatnonzero(np.diff(kind[order])) + 1)
+    parts = [group[start : start + size] for group in groups for start in range(0, len(group), size)]
+    return [
+        (part, {name: values[choices[name][1][part]] for name, values in numeric.items()}) for part in parts
+    ]

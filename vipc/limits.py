@@ -12,3 +12,5 @@ EXPRESSION_LENGTH = 10_000
 EXPRESSION_DEPTH = 50
 FILE_BYTES = 200_000_000  # recordings and URDFs
 DESCRIPTION_BYTES = 5_000_000  # TOML
+RUNS = 2_000_000  # rows times seeds of one experiment
+JOBS = 1_024

@@ -55,10 +55,24 @@ class Need:
         return fair if self._reachable else np.full_like(fair, np.inf)
 
 
+class EffortMeter:
+    """Gives `effort` for many runs on one environment, and works out the need only once."""
+
+    def __init__(self, env: TrackingEnv) -> None:
+        self._env = env
+        self._needs: dict[tuple[int, int], tuple[Array, Array]] = {}
+
+    def __call__(self, run: Run) -> float:
+        if run.status != "ok":
+            return np.inf
+        action = run.action[run.first :]
+        if (span := (run.first, len(action))) not in self._needs:
+            need = Need(self._env)
+            self._needs = {span: (need.sample(*span).T, need.allowed())}
+        needed, allowed = self._needs[span]
+        return float((np.sqrt(np.square(action - needed).mean(axis=0)) / allowed).max())
+
+
 def effort(env: Any, run: Run) -> float:
     """On the worst input, the RMS excess action over the scored time, as a share of what is fair. 1 is the limit."""
-    if run.status != "ok":
-        return np.inf
-    need, action = Need(tracking_env(env)), run.action[run.first :]
-    excess = action - need.sample(run.first, len(action)).T
-    return float((np.sqrt(np.square(excess).mean(axis=0)) / need.allowed()).max())
+    return EffortMeter(tracking_env(env))(run)

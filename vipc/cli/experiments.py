@@ -1,0 +1,168 @@
+"""The commands that run experiments."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+from typer import Argument, Option
+
+from vipc.cli import options
+from vipc.cli.options import FormatName
+from vipc.cli.terminal import log, progress, save, show
+from vipc.errors import DesignError, InputError
+
+if TYPE_CHECKING:
+    from vipc.experiments.cases import Case
+    from vipc.experiments.experiment import Experiment
+    from vipc.experiments.report import Report
+    from vipc.experiments.results import Results
+
+
+def chosen_cases(
+    envs: Sequence[str] | None,
+    controllers: Sequence[str] | None,
+    references: Sequence[str] | None,
+    assignments: Sequence[str] | None,
+    start: float = 0.0,
+) -> list[Case]:
+    """The rows that the shared options ask for. The paper's plant has the paper's references, unless given others."""
+    from vipc.experiments.crossing import cross
+    from vipc.experiments.studies import paper
+
+    names = [name.strip() for each in controllers or () for name in each.split(",") if name.strip()]
+    settings, cases = options.assignments(assignments), []
+    for env in envs or [paper.PLANT]:
+        rows = partial(cross, [env], names or [*paper.CONTROLLERS, "lqg"], settings=settings, start=start)
+        found = rows(references or ())
+        bare = found[0].scenario.env == paper.PLANT and "reference" not in found[0].scenario.arguments
+        cases += rows(paper.REFERENCES) if bare else found
+    return cases
+
+
+def compare(
+    envs: options.Env = None,
+    controllers: options.Controllers = None,
+    references: options.References = None,
+    assignments: options.Assignments = None,
+    seeds: options.Seeds = 1,
+    seed: options.Seed = 0,
+    baseline: Annotated[
+        str | None, Option(metavar="NAME", help="Give each row's paired difference from this controller.")
+    ] = None,
+    start: options.Start = 0.0,
+    per_joint: options.PerJoint = False,
+    animate: options.Animate = False,
+    jobs: options.Jobs = 1,
+    scheduler: options.Scheduler = None,
+    out: options.Out = None,
+    format_name: options.Format = FormatName.table,
+) -> None:
+    """The MAE table. With no options, the paper's Table I with LQG beside it."""
+    from vipc.experiments.experiment import Experiment
+    from vipc.experiments.studies.paper import beside_published
+
+    cases = chosen_cases(envs, controllers, references, assignments, start)
+    experiment = Experiment(cases, range(seed, seed + seeds), baseline, "Tracking error")
+    results = _run(experiment, jobs, scheduler, out, animate)
+    _deliver(
+        results, beside_published(results, results.report(per_joint=per_joint)), format_name, out, animate
+    )
+
+
+def run(
+    file: Annotated[Path, Argument(metavar="FILE", help="An experiment file, or a results folder to rerun.")],
+    per_joint: options.PerJoint = False,
+    animate: options.Animate = False,
+    jobs: options.Jobs = 1,
+    scheduler: options.Scheduler = None,
+    out: options.Out = None,
+    format_name: options.Format = FormatName.table,
+) -> None:
+    """An experiment file. Results go to results/NAME, and the same command resumes from there."""
+    from vipc.experiments.files import load_experiment
+
+    experiment = load_experiment(file)
+    out = out or (file if file.is_dir() else Path("results", file.stem))
+    results = _run(experiment, jobs, scheduler, out, animate)
+    _deliver(results, results.report(per_joint=per_joint), format_name, out, animate)
+
+
+def report(
+    folder: Annotated[Path, Argument(metavar="DIR", help="A results folder.")],
+    per_joint: options.PerJoint = False,
+    out: options.Out = None,
+    format_name: options.Format = FormatName.table,
+) -> None:
+    """The table of a results folder, without running it again. With --out, its plots are drawn anew."""
+    from vipc.experiments.results import load_results
+
+    results = load_results(folder)
+    _deliver(results, results.report(per_joint=per_joint), format_name, out, False)
+
+
+def reproduce(
+    study: Annotated[str, Argument(metavar="STUDY", help="Such as table-1; `vipc list studies` has all.")],
+    assignments: options.Assignments = None,
+    seed: options.Seed = 0,
+    jobs: options.Jobs = 1,
+    scheduler: options.Scheduler = None,
+    out: options.Out = None,
+    format_name: options.Format = FormatName.table,
+) -> None:
+    """A published table or figure, beside the published values."""
+    from vipc.experiments import studies
+
+    with progress(study) as advance:
+        asked = studies.Options(options.assignments(assignments), seed, jobs, scheduler, out, advance)
+        result = studies.reproduce(study, asked)
+    show(result, format_name)
+    save(result, out)
+
+
+@contextmanager
+def _resumable(out: Path | None) -> Iterator[None]:
+    try:
+        yield
+    except (KeyboardInterrupt, OSError):
+        if out is not None:
+            log.warning("Stopped. The finished runs are kept in %s, and the same command resumes.", out)
+        raise
+
+
+def _run(
+    experiment: Experiment, jobs: int, scheduler: str | None, out: Path | None, animate: bool
+) -> Results:
+    if animate:
+        from vipc.experiments.outputs.animation import check_drawable
+
+        if out is None:
+            raise InputError("--animate needs a folder for the GIFs. Add --out DIR.")
+        for scenario in {case.scenario.name: case.scenario for case in experiment.cases}.values():
+            check_drawable(scenario)
+    with _resumable(out), progress("Runs") as advance:
+        results = experiment.run(jobs=jobs, scheduler=scheduler, out=out, progress=advance)
+    if all(row["status"] == "unsuitable" for row in results.rows):
+        raise DesignError(
+            "\n".join(dict.fromkeys(f"{row['controller']}: {row['reason']}" for row in results.rows))
+        )
+    return results
+
+
+def _deliver(results: Results, summary: Report, format_name: str, out: Path | None, animate: bool) -> None:
+    """Print first, so that a folder that cannot be written does not cost the table."""
+    show(summary, format_name)
+    if out is None:
+        return
+    with _resumable(out):
+        results.save(out, summary)
+        if animate:
+            from vipc.experiments.folder import Folder
+            from vipc.experiments.outputs.animation import save_animations
+
+            with progress("Animations") as advance:
+                save_animations(results, Folder(out), advance)
+    log.info("Saved. Open %s.", out / "report.html")

@@ -1,0 +1,133 @@
+"""Environments by name: a bundled one, a plant description, a URDF, a Gymnasium id or a plug-in."""
+
+import inspect
+import os
+from collections.abc import Callable, Mapping
+from pathlib import Path
+from typing import Any
+
+import gymnasium as gym
+
+from vipc import noise, references
+from vipc.descriptions import beside, match_keys, naming, read_description, spelling
+from vipc.errors import InputError, unknown
+from vipc.plugins import installed, load_plugin
+
+BUILT_IN = {
+    "mass-spring-damper": "vipc/MassSpringDamper-v0",
+    "panda": "vipc/Panda-v0",
+    "iiwa": "vipc/Iiwa-v0",
+    "manipulator": "vipc/Manipulator-v0",
+    "linear-system": "vipc/LinearSystem-v0",
+}
+ENTRY_POINTS = "vipc.envs"
+# Objects that a file gives as a table with a "kind".
+REFERENCES = {name.lower(): getattr(references, name) for name in ("Sinusoid", "Step", "Chirp", "Waypoints")}
+NOISES = {"filter": noise.NoiseFilter, "gaussian": noise.GaussianNoise}
+
+
+def resolve_env(env: Any) -> tuple[Any, dict[str, Any]]:
+    """The name or factory that `make_env` takes, and the arguments that a file gives it."""
+    if callable(env):
+        return env, {}
+    if not isinstance(env, str | os.PathLike):
+        raise InputError(f"env must be a name, a file or a function that makes an environment, got {env!r}.")
+    text = os.fspath(env)
+    if text.lower().endswith(".toml"):
+        return _read_plant(Path(text))
+    if text.lower().endswith(".urdf"):
+        return "manipulator", {"urdf": text}
+    return spelling(text, BUILT_IN) or {value: key for key, value in BUILT_IN.items()}.get(text, text), {}
+
+
+def _read_plant(path: Path) -> tuple[str, dict[str, Any]]:
+    with naming(path):
+        contents = match_keys(beside(path.parent, read_description(path)), ["env"], "key", others=True)
+        base = contents.pop("env", None)
+        if not isinstance(base, str) or base.lower().endswith(".toml"):
+            raise InputError(
+                'A plant description needs a line such as env = "mass-spring-damper", with a name, a URDF '
+                f"or a plug-in. Its keys are: {', '.join(contents) or 'none'}."
+            )
+        name, arguments = resolve_env(base)
+        return name, arguments | match_arguments(name, contents)
+
+
+def env_maker(env: Any) -> Callable[..., Any]:
+    if callable(env):
+        return env
+    if spec := gym.registry.get(BUILT_IN.get(env, env)):
+        point = spec.entry_point
+        return point if callable(point) else gym.envs.registration.load_env_creator(str(point))
+    if ":" not in env and env not in installed(ENTRY_POINTS):
+        raise unknown("environment", env, [*BUILT_IN, *installed(ENTRY_POINTS)])
+    return load_plugin(env, ENTRY_POINTS)
+
+
+def env_arguments(env: Any) -> tuple[dict[str, Any], bool]:
+    """The arguments that an environment declares, with their defaults, and whether it may take others."""
+    maker = env_maker(env)
+    return (maker.arguments(), False) if hasattr(maker, "arguments") else _parameters(maker)
+
+
+def _parameters(maker: Callable[..., Any]) -> tuple[dict[str, Any], bool]:
+    parameters = inspect.signature(maker).parameters.values()
+    named = {each.name: each.default for each in parameters if each.kind is not each.VAR_KEYWORD}
+    return named, len(named) < len(parameters)
+
+
+def match_arguments(env: Any, arguments: Mapping[str, Any]) -> dict[str, Any]:
+    declared, others = env_arguments(env)
+    return match_keys(arguments, declared, "environment argument", others=others)
+
+
+def make_env(env: Any, /, **arguments: Any) -> gym.Env[Any, Any]:
+    """An environment from anything that `--env` takes. `arguments` go on top of a description's."""
+    name, stored = resolve_env(env)
+    given = merged(stored, match_arguments(name, arguments))
+    for key, value in given.items():
+        if key == "reference" or key.endswith("_noise"):
+            given[key] = _objects(key, value, REFERENCES if key == "reference" else NOISES)
+    identifier = BUILT_IN.get(name, name) if isinstance(name, str) else ""
+    if identifier not in gym.registry:
+        return _called(f"The environment {name}", env_maker(name), given)
+    try:
+        return gym.make(identifier, disable_env_checker=True, **given)
+    except TypeError as error:
+        raise InputError(f"Cannot make the environment {name}: {error}") from error
+
+
+def merged(arguments: Mapping[str, Any], changes: Mapping[str, Any]) -> dict[str, Any]:
+    """Imperfections add up, `nominal` is updated key by key, and anything else is replaced."""
+    result = {**arguments, **changes}
+    for key in arguments.keys() & changes.keys():
+        old, new = arguments[key], changes[key]
+        if key == "imperfections":
+            result[key] = [
+                each for part in (old, new) for each in (part if isinstance(part, list | tuple) else [part])
+            ]
+        elif key == "nominal" and isinstance(old, Mapping) and isinstance(new, Mapping):
+            result[key] = {**old, **new}
+    return result
+
+
+def _objects(key: str, value: Any, kinds: Mapping[str, Callable[..., Any]]) -> Any:
+    if isinstance(value, list):
+        return [_objects(key, each, kinds) for each in value]
+    if not isinstance(value, Mapping):
+        return value
+    arguments = match_keys(value, ["kind"], "key", others=True)
+    given = arguments.pop("kind", None)
+    if (kind := spelling(str(given), kinds)) is None:
+        raise unknown(f"kind of {key}", given, kinds)
+    return _called(
+        f"The {key}", kinds[kind], match_keys(arguments, _parameters(kinds[kind])[0], f"key of {kind}")
+    )
+
+
+def _called(what: str, maker: Callable[..., Any], arguments: Mapping[str, Any]) -> Any:
+    try:
+        inspect.signature(maker).bind(**arguments)
+    except TypeError as error:
+        raise InputError(f"{what} cannot be made: {error}.") from None
+    return maker(**arguments)

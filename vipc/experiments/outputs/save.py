@@ -1,0 +1,25 @@
+"""Write a report's files."""
+
+from pathlib import Path
+
+from vipc.experiments.folder import Folder, file_name
+from vipc.experiments.outputs.figures import render
+from vipc.experiments.outputs.page import page_html
+from vipc.experiments.outputs.text import FORMATS
+from vipc.experiments.report import Report
+
+SUFFIXES = {"csv": "csv", "json": "json", "markdown": "md", "latex": "tex"}
+
+
+def save_report(report: Report, out: str | Path) -> None:
+    """Each table in four formats, each figure as PNG and PDF, and `report.html` with all of them."""
+    files, images = {}, {}
+    for table in report.tables:
+        alone = Report(report.title, [table], notes=report.notes)
+        for kind, suffix in SUFFIXES.items():
+            files[f"{file_name(table.name)}.{suffix}"] = FORMATS[kind](alone).encode()
+    for name, draw in report.figures.items():
+        figure = draw()
+        files[f"plots/{file_name(name)}.png"] = images[name] = render(figure, "png")
+        files[f"plots/{file_name(name)}.pdf"] = render(figure, "pdf")
+    Folder(out).write(files | {"report.html": page_html(report, images).encode()})

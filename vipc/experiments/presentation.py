@@ -1,0 +1,125 @@
+"""Results as people read them: which columns, notes and figures."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Sequence
+from functools import lru_cache, partial
+from typing import TYPE_CHECKING, Any
+
+from vipc.experiments.outputs.text import cell
+from vipc.experiments.report import Report, Row, Table
+
+if TYPE_CHECKING:
+    from vipc.experiments.results import Results
+
+HEADINGS = {"steady_state_mae": "settled MAE", "action_peak": "peak action", "effort": "effort"}
+SHOWN_ROWS = 300  # past this, people see only the best point of each grid
+DRAWN_SCENARIOS = 30
+NAMED_FAILURES = 12
+
+
+def present(results: Results, per_joint: bool) -> Report:
+    rows, places = results.rows, range(len(results.cases))
+    notes = _notes(results)
+    if len(rows) > SHOWN_ROWS and any(case.varied for case in results.cases):
+        places = [index for group in results.groups for index in best_points(results, group)]  # type: ignore[assignment]
+        notes.append(f"Of each grid only the best point is shown. CSV and JSON have all {len(rows):,} rows.")
+    tables = [_table("table", results.name, rows, [rows[index] for index in places], results.baseline)]
+    if per_joint:
+        tables.insert(
+            0, _table("joints", f"{results.name}, per joint", results.joint_rows, results.joint_rows, None)
+        )
+    figures = {}
+    trajectories = lru_cache(1)(
+        lambda place: {i: results.trajectory(i) for i in best_points(results, results.groups[place])}
+    )
+    for place, group in enumerate(results.groups[:DRAWN_SCENARIOS]):
+        if any(results.facts(index) for index in group):
+            for kind in ("response", "error", "action", "effort"):
+                figures[f"{place + 1}-{kind}"] = partial(
+                    _draw, results, group, kind, partial(trajectories, place)
+                )
+    if len(results.groups) > DRAWN_SCENARIOS:
+        notes.append(f"Figures show the first {DRAWN_SCENARIOS} scenarios.")
+    return Report(results.name, tables, figures, notes)
+
+
+def _draw(results: Results, group: Sequence[int], kind: str, trajectories: Callable[[], Any]) -> Any:
+    from vipc.experiments.outputs import plots
+
+    title = ", ".join(
+        filter(None, (results.labels[group[0]][name] for name in ("env", "condition", "reference")))
+    )
+    if kind == "effort":
+        return plots.error_against_effort(title, [(results.cases[i].name, results.rows[i]) for i in group])
+    lines = [
+        plots.Line(results.cases[index].label, trajectory, results.records[index][results.seeds[0]]["status"])
+        for index, trajectory in trajectories().items()
+    ]
+    joints = next(results.facts(index)["joints"] for index in group if results.facts(index))
+    return plots.over_time(title, kind, lines, joints)
+
+
+def best_points(results: Results, group: Sequence[int]) -> list[int]:
+    """Each controller of a scenario; of a grid, the point with the least MAE."""
+    named: dict[str, list[int]] = {}
+    for index in group:
+        named.setdefault(results.cases[index].name, []).append(index)
+    return [min(indices, key=lambda index: results.rows[index]["mae"]) for indices in named.values()]
+
+
+def _table(name: str, title: str, rows: Sequence[Row], shown: Sequence[Row], baseline: str | None) -> Table:
+    """A label that all rows share moves to the title, and a column that is empty goes."""
+    shared = [key for key in ("env", "condition") if len({row[key] for row in rows}) == 1]
+    lines = [_line(row, shared, baseline) for row in shown]
+    filled = [key for key in lines[0] if any(line[key] for line in lines)]
+    place = ", ".join(filter(None, (rows[0][key] for key in shared)))
+    return Table(
+        name,
+        f"{title}: {place}" if place else title,
+        rows,
+        [{key: line[key] for key in filled} for line in lines],
+    )
+
+
+def _line(row: Row, shared: Sequence[str], baseline: str | None) -> dict[str, str]:
+    line = {
+        key: row.get(key, "")
+        for key in ("env", "condition", "reference", "controller", "joint")
+        if key not in shared
+    }
+    ok = row["status"] == "ok"
+    count = f" ({row['failures']} of {row['seeds']})" if row["seeds"] > 1 else ""
+    line["MAE"] = _interval(row, "mae") if ok else row["status"] + count
+    line["best"] = "*" if row.get("best") else ""
+    line[f"minus {baseline}"] = _interval(row, "difference") if "difference" in row else ""
+    line |= {heading: cell(row.get(name)) if ok else "" for name, heading in HEADINGS.items()}
+    return line | {"uses": row.get("uses", "")}
+
+
+def _interval(row: Row, name: str) -> str:
+    half = row.get(f"{name}_high", math.nan) - row[name]
+    return cell(row[name]) + (f" ± {half:.1e}" if half > 0 else "")
+
+
+def _notes(results: Results) -> list[str]:
+    notes = [
+        "MAE is the mean of |position - reference|, and settled MAE the same over the second half. Effort is "
+        "the action beyond what the reference needs, where 1 is the limit for fair tuning."
+    ]
+    if starts := sorted({case.scenario.start for case in results.cases} - {0}):
+        notes.append(f"Where it is set, scoring starts at {' or '.join(f'{each:g}' for each in starts)} s.")
+    if len(results.seeds) > 1:
+        notes.append(
+            f"Means of {len(results.seeds)} seeds, with the same noise for every controller. ± is the 95% "
+            "confidence interval, where runs differ. * marks the best only if its paired difference from "
+            "every other row is real at that level."
+        )
+    failures = [row for row in results.rows if row["status"] != "ok"]
+    for row in failures[:NAMED_FAILURES]:
+        place = ", ".join(filter(None, (row[key] for key in ("env", "condition", "reference"))))
+        notes.append(f"{row['controller']} on {place}: {row['status']}: {row['reason'].rstrip('.')}.")
+    if len(failures) > NAMED_FAILURES:
+        notes.append(f"{len(failures) - NAMED_FAILURES:,} more rows failed. CSV and JSON give each reason.")
+    return notes

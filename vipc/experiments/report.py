@@ -1,0 +1,43 @@
+"""What an experiment or a study hands to its reader: tables, figures and notes."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+Row = Mapping[str, Any]
+Progress = Callable[[int, int], None]  # called with the amount done and the total
+
+
+@dataclass(frozen=True)
+class Table:
+    """`rows` map column names to numbers and text, and go to JSON and CSV as they are.
+
+    Attributes:
+        name: of its files.
+        shown: what people read in place of `rows`, where that differs.
+    """
+
+    name: str
+    title: str
+    rows: Sequence[Row]
+    shown: Sequence[Row] | None = None
+
+
+@dataclass(frozen=True)
+class Report:
+    """The first table is the main one. A figure is a function that draws it, so none is drawn unasked."""
+
+    title: str
+    tables: Sequence[Table]
+    figures: Mapping[str, Callable[[], Figure]] = field(default_factory=dict)
+    notes: Sequence[str] = ()
+
+    def _repr_html_(self) -> str:
+        from vipc.experiments.outputs.page import notebook_html
+
+        return notebook_html(self)

@@ -3,7 +3,7 @@
 import inspect
 from abc import abstractmethod
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import Any, Self
 
 import gymnasium as gym
 import numpy as np
@@ -49,6 +49,7 @@ class TrackingEnv(gym.Env[Array, Array]):
     """
 
     metadata = {"render_modes": ["rgb_array"], "render_fps": 30}  # noqa: RUF012
+    _made_with: tuple[tuple[Any, ...], dict[str, Any]]
 
     def __init__(
         self,
@@ -122,6 +123,15 @@ class TrackingEnv(gym.Env[Array, Array]):
         self._action_shape = (model.inputs,)
         self._schedule: Schedule | None = None
         self._step = self._first = self._filled = 0
+
+    def __new__(cls, *positional: Any, **keywords: Any) -> Self:
+        env = super().__new__(cls)
+        env._made_with = positional, keywords
+        return env
+
+    def changed(self, **keywords: Any) -> Self:
+        """A new environment with these arguments in place of the ones that this was made with."""
+        return type(self)(*self._made_with[0], **self._made_with[1] | keywords)
 
     @classmethod
     def arguments(cls) -> dict[str, Any]:

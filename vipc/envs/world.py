@@ -93,9 +93,9 @@ class World:
         self._pushes = [
             (push, vector("a push's force", push.force, self.inputs)) for push in self.all(kinds.Push)
         ]
-        self._biases = [(bias, self._on(bias.sensor, bias.size)) for bias in self.all(kinds.SensorBias)]
-        self._bursts = [(burst, self._on(burst.sensor, burst.size)) for burst in self.all(kinds.NoiseBurst)]
-        self._freezes = [(freeze, self._on(freeze.sensor, 1.0)) for freeze in self.all(kinds.SensorFreeze)]
+        self.biases = [(bias, self._on(bias.sensor, bias.size)) for bias in self.all(kinds.SensorBias)]
+        self.bursts = [(burst, self._on(burst.sensor, burst.size)) for burst in self.all(kinds.NoiseBurst)]
+        self.freezes = [(freeze, self._on(freeze.sensor, 1.0)) for freeze in self.all(kinds.SensorFreeze)]
         steps = [self._on(each.sensor, each.step) for each in self.all(kinds.Quantization)]
         self._resolution = np.max([np.zeros(self.outputs), *steps], axis=0)
 
@@ -140,7 +140,7 @@ class World:
     def sense(self, system: System, output: Signal) -> Signal:
         """Define "measurement" from the plant's true output."""
         reading = output.delayed(self.sensor_delay)
-        if self._biases or self._bursts or self.sensor_noise.deviation.any():
+        if self.biases or self.bursts or self.sensor_noise.deviation.any():
             reading += system.input("sensor_error", self.outputs)
         if self._resolution.any():
             coarse = self._resolution > 0
@@ -148,7 +148,7 @@ class World:
                 reading * ~coarse
                 + apply("round", reading / np.where(coarse, self._resolution, 1)) * self._resolution
             )
-        if self._freezes:
+        if self.freezes:
             frozen = system.input("frozen", self.outputs)
             reading = (1 - frozen) * reading + frozen * symbol("measurement", self.outputs, lag=1)
         return system.define("measurement", reading)
@@ -180,13 +180,13 @@ class Schedule:
             return self._draw(1, lambda: world.force_noise, count) + world.pushes(times)
         if name == "sensor_error":
             error = self._draw(2, lambda: world.sensor_noise, count) + _during(
-                world._biases, times, world.outputs
+                world.biases, times, world.outputs
             )
-            if world._bursts:
-                error += self._draw(3, self._unit_noise, count) * _during(world._bursts, times, world.outputs)
+            if world.bursts:
+                error += self._draw(3, self._unit_noise, count) * _during(world.bursts, times, world.outputs)
             return error
         if name == "frozen":  # there is no reading to keep before the first
-            return (_during(world._freezes, times, world.outputs) > 0) & (times > 0)
+            return (_during(world.freezes, times, world.outputs) > 0) & (times > 0)
         if name == "held":
             return world.held(times)[None]
         return world.payload(times)[None]

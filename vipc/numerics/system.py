@@ -115,6 +115,9 @@ class System:
         update = _stack([basis[:0], *(values[Symbol(name, lag - 1)] for name, lag in past)])
         output = _stack([values[Symbol(name)] for name in outputs])
         keep = _observed(update[..., :order], output[..., :order])
+        # A state that nothing moves, such as an integral with no gain, is no pole of the loop.
+        moved = (update != basis[:order]).any(axis=(*range(update.ndim - 2), -1))
+        keep = keep[moved[keep]]
         return StateSpace(
             update[..., keep, :][..., keep],
             update[..., keep, order:],

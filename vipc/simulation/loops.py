@@ -22,7 +22,6 @@ class Loop(NamedTuple):
 
     system: System
     command: str
-    time: float
     motion: Motion | None
     truth: Model
 
@@ -54,24 +53,40 @@ def check_fit(env: TrackingEnv, task: Task) -> None:
         )
 
 
-def linear_loops(env: TrackingEnv, design: Design) -> Iterator[Loop]:
+def linear_loops(env: TrackingEnv, design: Design, points: int = POINTS) -> Iterator[Loop]:
     """One loop for each payload and, on a nonlinear plant, for several times. None without a linear form."""
-    world, joints = env.world, env.task.joints
-    edges = [time for time in world.event_times if time < env.duration]
-    payloads = world.payload(np.array(edges))
-    spans = zip(payloads.tolist(), edges, [*edges[1:], env.duration], strict=True)
+    edges = [time for time in env.world.event_times if time < env.duration]
+    spans = zip(env.world.payload(np.array(edges)).tolist(), edges, [*edges[1:], env.duration], strict=True)
     for payload, (start, end) in {payload: (start, end) for payload, start, end in spans}.items():
         truth = env.true_model(payload)
-        exact = all(
-            isinstance(model, LinearModel) or model.is_linear for model in (truth, design.feed.task.model)
-        )
-        for time in (
-            [start] if exact else start + (end - start) * np.arange(1, POINTS + 1) * 0.618034 % (end - start)
-        ):
-            q, v, a = env.reference.sample(np.array([time]))[:, 0] * np.ones(joints)
-            form = design.linear_form((q, v, a), truth)
-            if form is None:
-                return
-            plant = sampled(truth if isinstance(truth, LinearModel) else truth.linearize(q, v, a), env.dt)
-            system = close_loop(form[0], plant, world.sensor_delay, world.action_delay, form[1])
-            yield Loop(system, form[1], float(time), None if exact else (q, v, a), truth)
+        # Steps of the golden ratio fall on different phases of any periodic reference.
+        times = start + (end - start) * (np.arange(1, points + 1) * 0.618034 % 1)
+        for time in times[: 1 if _exact(truth, design) else None]:
+            q, v, a = env.reference.sample(np.array([time]))[:, 0] * np.ones(env.task.joints)
+            if loop := _loop(env, design, truth, (q, v, a)):
+                yield loop
+
+
+def settled_loop(env: TrackingEnv, design: Design) -> Loop:
+    """The loop with the final payload, at rest in the reference's mean position."""
+    rest, truth = (
+        np.zeros(env.task.joints),
+        env.true_model(env.world.payload(np.array([env.duration - env.dt]))[0]),
+    )
+    middle = env.reference(np.linspace(env.duration / 2, env.duration, 200)).mean(axis=0) + rest
+    loop = _loop(env, design, truth, (middle, rest, rest))
+    assert loop is not None
+    return loop
+
+
+def _exact(truth: Model, design: Design) -> bool:
+    return all(isinstance(model, LinearModel) or model.is_linear for model in (truth, design.feed.task.model))
+
+
+def _loop(env: TrackingEnv, design: Design, truth: Model, motion: Motion) -> Loop | None:
+    form = design.linear_form(motion, truth)
+    if form is None:
+        return None
+    plant = sampled(truth if isinstance(truth, LinearModel) else truth.linearize(*motion), env.dt)
+    system = close_loop(form[0], plant, env.world.sensor_delay, env.world.action_delay, form[1])
+    return Loop(system, form[1], None if _exact(truth, design) else motion, truth)

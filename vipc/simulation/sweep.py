@@ -111,7 +111,7 @@ def score_settings(
     for metric in set(metrics) - {*METRICS, "effort"}:
         raise unknown("metric", metric, [*METRICS, "effort"])
     first = first_sample(scored_start(start, inner.dt, inner.steps), inner.dt)
-    runs = len(next(iter(choices.values()))[1])
+    runs = len(next(iter(choices.values()))[1]) if choices else 1
     scores, singly = {metric: np.empty(runs) for metric in metrics}, np.ones(runs, bool)
 
     def settings_of(run: int) -> dict[str, Any]:
@@ -120,7 +120,7 @@ def score_settings(
     bare = bare_linear_env(env)
     if bare and isinstance(maker, Recipe) and set(metrics) <= set(IN_LANES):
         for group, numeric in _batches(
-            maker, choices, bare.plant.states + bare.world.sensor_delay + bare.world.action_delay
+            maker, choices, runs, bare.plant.states + bare.world.sensor_delay + bare.world.action_delay
         ):
             common = settings_of(group[0])
             if not maker.takes_batch(common):
@@ -146,7 +146,9 @@ def score_settings(
     return scores
 
 
-def _batches(recipe: Recipe, choices: Choices, states: int) -> list[tuple[Array, dict[str, Array]]]:
+def _batches(
+    recipe: Recipe, choices: Choices, runs: int, states: int
+) -> list[tuple[Array, dict[str, Array]]]:
     """Runs that share their equations, with each one's values of the settings that are plain numbers."""
     numeric = {}
     for name, (values, _) in choices.items():
@@ -154,7 +156,6 @@ def _batches(recipe: Recipe, choices: Choices, states: int) -> list[tuple[Array,
         if name in recipe.settings and not recipe.settings[name].structural and same_shape:
             numeric[name] = np.asarray(values)
     numeric = {name: values for name, values in numeric.items() if values.dtype.kind in "iuf"}
-    runs = len(next(iter(choices.values()))[1])
     kind = np.zeros(runs, np.int64)
     for name, (values, indices) in choices.items():
         if name not in numeric:

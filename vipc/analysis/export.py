@@ -1,0 +1,47 @@
+"""Hand a controller or a closed loop to python-control or SciPy."""
+
+from typing import Any
+
+from vipc.analysis.report import design_of
+from vipc.controllers.controller import Controller
+from vipc.errors import DesignError, MissingExtraError, unknown
+from vipc.simulation.loops import settled_loop
+
+
+def export(controller: Any, env: Any = None, *, library: str = "control") -> Any:
+    """A discrete state-space system without the action limit.
+
+    Alone, the controller maps its "measurement" and reference signals to its "action". With an
+    environment, the closed loop maps "sensor_error", the reference signals and a "disturbance" at
+    the plant's input to "position" and "action". python-control's system carries these labels.
+    On a nonlinear model, it holds for small deviations from the reference's start or, with an
+    environment, from its mean.
+    """
+    if library not in ("control", "scipy"):
+        raise unknown("library", library, ("control", "scipy"))
+    if env is not None:
+        inner, design = design_of(env, controller)
+        loop, dt = settled_loop(inner, design), inner.dt
+        form = loop.system.state_space(["position", loop.command])
+    elif isinstance(controller, Controller) and (found := controller.design.linear_form()):
+        form, dt = found[0].state_space([found[1]]), controller.task.dt
+    else:
+        raise DesignError(f"{controller!r} has no linear form to export.")
+    matrices = form.A, form.B[:, :-1], form.C, form.D[:, :-1]  # without the constant input
+    if library == "scipy":
+        from scipy.signal import StateSpace
+
+        return StateSpace(*matrices, dt=dt)
+    try:
+        import control
+    except ImportError:
+        raise MissingExtraError.naming("This export", "python-control", "control") from None
+    inputs, outputs = (
+        [
+            f"{'action' if name == 'force' else name}[{index}]"
+            for name, place in side.items()
+            for index in range(place.stop - place.start)
+        ]
+        for side in (form.inputs, form.outputs)
+    )
+    return control.ss(*matrices, dt, inputs=inputs[:-1], outputs=outputs)

@@ -1,0 +1,100 @@
+"""Figures of an analysis, and of what a controller learned."""
+
+import numpy as np
+from matplotlib.colors import LogNorm
+from matplotlib.figure import Figure
+from matplotlib.patches import Patch
+
+from vipc.analysis.ranges import StabilityMap
+from vipc.analysis.report import Report
+from vipc.errors import InputError
+from vipc.simulation.run import Run
+
+
+def bode(report: Report) -> Figure:
+    """The loop gain of each input, and the response from the reference to each joint's error."""
+    frequencies = np.unique(report.response.grid(400))[:-1]
+    gain = report.response.loop_gain(frequencies)
+    error = np.diagonal(report.error_response(frequencies), axis1=1, axis2=2)
+    figure = Figure(figsize=(7, 8), layout="constrained")
+    size, phase, errors = figure.subplots(3, sharex=True)
+    size.loglog(frequencies, np.abs(gain))
+    size.axhline(1, color="gray", linewidth=0.8)
+    phase.semilogx(frequencies, np.degrees(np.unwrap(np.angle(-gain[::-1]), axis=0)[::-1]) - 180)
+    errors.loglog(frequencies, np.maximum(np.abs(error), 1e-12))
+    verdict = f"phase margin {report.phase_margin:.0f}°, sensitivity peak {report.sensitivity_peak:.2f}"
+    size.set(ylabel="loop gain", title=verdict if report.stable else "unstable")
+    phase.set(ylabel="loop phase (degrees)")
+    errors.set(ylabel="error / reference", xlabel="frequency (rad/s)")
+    for axes in figure.axes:
+        axes.grid(alpha=0.3)
+    return figure
+
+
+def poles(report: Report) -> Figure:
+    """The z-plane, and the same poles as rates, where those near z = 1 can be told apart."""
+    figure = Figure(figsize=(9, 4.4), layout="constrained")
+    plane, rates = figure.subplots(1, 2)
+    circle = np.exp(1j * np.linspace(0, 2 * np.pi, 200))
+    plane.plot(circle.real, circle.imag, color="gray", linewidth=0.8)
+    rates.axvline(0, color="gray", linewidth=0.8)
+    for chosen, color in ((np.abs(report.poles) < 1, "C0"), (np.abs(report.poles) >= 1, "C3")):
+        z = report.poles[chosen].astype(complex)
+        s = np.log(z[np.abs(z) > 1e-6]) / report.response.dt
+        plane.plot(z.real, z.imag, "x", color=color)
+        rates.plot(s.real, s.imag, "x", color=color)
+    plane.set(aspect="equal", xlabel="real part of z", ylabel="imaginary part")
+    rates.set(xscale="symlog", yscale="symlog", xlabel="growth rate (1/s)", ylabel="frequency (rad/s)")
+    rates.set_xlim(right=max(1, 2 * report.growth_rate))
+    figure.suptitle("stable" if report.stable else "unstable")
+    return figure
+
+
+def stability(found: StabilityMap) -> Figure:
+    """Steady-state MAE in color; gray where the loop is unstable."""
+    figure = Figure(figsize=(7, 5.4), layout="constrained")
+    axes = figure.subplots()
+    (x_name, x), (y_name, y) = found.grid.items()
+    mae = np.ma.masked_less_equal(np.ma.masked_invalid(found.steady_state_mae.T), 0)
+    axes.pcolormesh(x, y, np.where(found.stable.T, 1.0, 0.6), cmap="gray", vmin=0, vmax=1)
+    if mae.count():
+        figure.colorbar(axes.pcolormesh(x, y, mae, norm=LogNorm()), label="steady-state MAE")
+    for values, set_scale, set_limits in (
+        (x, axes.set_xscale, axes.set_xlim),
+        (y, axes.set_yscale, axes.set_ylim),
+    ):
+        if values.min() > 0 and values.max() > 20 * values.min():
+            set_scale("log")
+            set_limits(values.min(), values.max())
+    axes.set(xlabel=x_name, ylabel=y_name)
+    keys = [
+        Patch(color="0.6", label="unstable"),
+        Patch(facecolor="white", edgecolor="gray", label="stable, no formula"),
+    ]
+    figure.legend(handles=keys, loc="outside lower center", ncols=2)
+    return figure
+
+
+def learning(run: Run) -> Figure:
+    """Each learned value over time, from `simulate(..., record=True)`. Bands show two standard deviations."""
+    learned = dict((run.trace or {}).get("learned", {}))
+    spreads = learned.pop("parameter_spread", {})
+    curves = learned.pop("parameters", {}) | learned
+    if not curves:
+        raise InputError(
+            "This run holds nothing learned. Run a learning controller with simulate(..., record=True)."
+        )
+    columns = 1 + len(curves) // 7
+    figure = Figure(figsize=(5 * columns + 1, 1.7 * -(-len(curves) // columns) + 0.5), layout="constrained")
+    for index, (name, values) in enumerate(curves.items()):
+        axes = figure.add_subplot(-(-len(curves) // columns), columns, index + 1)
+        axes.plot(run.time, values)
+        axes.set_title(name, parse_math=False, fontsize="medium")
+        axes.set(
+            xlabel="time (s)" if index >= len(curves) - columns else "",
+            yscale="log" if "precision" in name else "linear",
+        )
+        if name in spreads:
+            axes.set_ylim(axes.get_ylim())
+            axes.fill_between(run.time, values - 2 * spreads[name], values + 2 * spreads[name], alpha=0.25)
+    return figure

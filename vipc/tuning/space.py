@@ -1,0 +1,72 @@
+"""The settings that tuning may change, as a unit cube."""
+
+import inspect
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from vipc.checks import Array, numbers
+from vipc.controllers.design import Recipe
+from vipc.errors import InputError
+
+
+class Axis(NamedTuple):
+    """A setting takes `unit` times a value from `low` to `high`, on a logarithmic scale if that is positive."""
+
+    unit: Any
+    low: float
+    high: float
+    start: float
+
+    def value(self, place: Array) -> Array:
+        logarithmic = self.low > 0
+        factor = (
+            self.low * (self.high / self.low) ** place
+            if logarithmic
+            else self.low + (self.high - self.low) * place
+        )
+        return np.multiply.outer(factor, self.unit)
+
+    @property
+    def start_place(self) -> float:
+        scale = np.log if self.low > 0 else np.positive
+        start = np.clip(self.start, self.low, self.high)
+        return float((scale(start) - scale(self.low)) / (scale(self.high) - scale(self.low)))
+
+
+def search_space(name: str, maker: Any, controller: Any, fixed: Mapping[str, Any]) -> dict[str, Axis]:
+    """Built-ins search around their present settings. A plug-in declares `ranges`, or its numeric defaults are scaled."""
+    if isinstance(maker, Recipe):
+        axes = {
+            key: Axis(np.asarray(value), *search, 1.0)
+            for key, value in controller.settings.items()
+            if (search := maker.settings[key].search) and np.isfinite(value).all() and np.any(value)
+        }
+    else:
+        defaults = {
+            key: each.default
+            for key, each in inspect.signature(maker).parameters.items()
+            if type(each.default) in (int, float)
+        }
+        axes = {
+            key: Axis(value, 0.01, 100, 1.0)
+            for key, value in defaults.items()
+            if isinstance(value, float) and value
+        }
+        if ranges := getattr(maker, "ranges", None) or getattr(controller, "ranges", None):
+            axes = {key: _declared(name, key, span, defaults) for key, span in ranges.items()}
+    axes = {key: axis for key, axis in axes.items() if key not in fixed}
+    if not axes:
+        raise InputError(
+            f'{name} has no setting left to tune. Fix fewer settings; a plug-in declares ranges = {{"gain": (1, 100)}}.'
+        )
+    return axes
+
+
+def _declared(name: str, key: str, span: Any, defaults: Mapping[str, float]) -> Axis:
+    ends = numbers(f"{name}'s range of {key}", span)
+    if ends.shape != (2,) or ends[0] >= ends[1]:
+        raise InputError(f"{name}'s range of {key} must be (low, high) with low < high, got {span!r}.")
+    low, high = ends.tolist()
+    return Axis(1.0, low, high, defaults.get(key, (low * high) ** 0.5 if low > 0 else (low + high) / 2))

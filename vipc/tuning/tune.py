@@ -1,0 +1,254 @@
+"""Find the settings with the least error within fair limits."""
+
+import sys
+import warnings
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager, suppress
+from dataclasses import asdict, dataclass, replace
+from typing import Any
+
+import numpy as np
+from cmaes import CMA
+from rich.console import Console
+from rich.progress import Progress
+
+from vipc import limits
+from vipc.checks import Array, integer, number
+from vipc.controllers.registry import build, resolve
+from vipc.controllers.settings import plain
+from vipc.envs.base import TrackingEnv
+from vipc.envs.linear import LinearEnv
+from vipc.errors import DesignError, VipcError
+from vipc.references.retimed import Retimed
+from vipc.simulation.loops import bare_env, tracking_env
+from vipc.simulation.simulate import simulate
+from vipc.tuning.judge import HOPELESS, Judge, Scores
+from vipc.tuning.space import Axis, search_space
+
+OnProgress = Callable[[int, int, float], None]
+
+PENALTY = 10  # on the logarithm of a limit's excess, beside that of the MAE
+HELD_OUT_SPEEDS = (0.8, 1.25)
+
+
+@dataclass(frozen=True)
+class Tuning:
+    """How tuning went. `effort` is a share of the fair excess action, and the peak is NaN without a linear form.
+
+    The held-out MAEs are means over runs that tuning never saw: other seeds, with the reference
+    played at 0.8 and 1.25 times its speed.
+    """
+
+    mae: float
+    effort: float
+    sensitivity_peak: float
+    within_limits: bool
+    default_mae: float
+    evaluations: int
+    budget: int
+    seed: int
+    interrupted: bool = False
+    held_out_mae: float = np.nan
+    held_out_default_mae: float = np.nan
+
+    def summary(self) -> dict[str, Any]:
+        return asdict(self)
+
+
+def default_budget(env: Any) -> int:
+    """The same for every controller. Where physics runs outside compiled code, it is about two minutes' worth."""
+    inner = tracking_env(env)
+    return (
+        1280
+        if isinstance(inner, LinearEnv)
+        else int(np.clip(8e6 / max(inner.steps, inner.duration * 1000), 60, 1280))
+    )
+
+
+def tune(
+    env: Any,
+    name: Any,
+    /,
+    seed: int = 0,
+    *,
+    budget: int | None = None,
+    start: float = 0.0,
+    max_sensitivity: float = 2.0,
+    max_effort: float = 1.0,
+    progress: OnProgress | bool | None = None,
+    **fixed: Any,
+) -> Any:
+    """The controller with the least MAE that CMA-ES finds within the limits. Its `tuning` says how that went.
+
+    If no setting meets the limits, the nearest stable one is returned with a warning and
+    `within_limits` false. If none is stable, a `DesignError` is raised. Ctrl-C ends the search
+    and keeps the best so far.
+
+    Args:
+        name: as for `make_controller`. The search starts from a settings file's values.
+        budget: the most settings to try.
+        start: scoring starts at this time.
+        max_sensitivity: the limit on the sensitivity peak, where the loop has a linear form.
+        max_effort: the limit on `vipc.effort`.
+        progress: a function of (evaluations, budget, best MAE), or whether to draw a bar. By
+            default a terminal gets one.
+        fixed: settings to leave as given.
+    """
+    inner, (name, maker, stored) = tracking_env(env), resolve(name)
+    budget = default_budget(env) if budget is None else integer("budget", budget, 1, limits.GRID)
+    seed = integer("seed", seed, 0, 2**32 - 1)
+    bounds = [
+        number(key, value, "positive", infinite=True)
+        for key, value in {"max_sensitivity": max_sensitivity, "max_effort": max_effort}.items()
+    ]
+    given = stored | fixed
+    search = _Search(
+        Judge(env, name, maker, given, seed, start),
+        search_space(name, maker, build(name, maker, inner.task, given), fixed),
+        *bounds,
+    )
+    interrupted = False
+    with _reporting(progress, name, budget) as report:
+        try:
+            for _ in search.run(budget):
+                report(search.evaluations, budget, search.best_scores[0])
+        except KeyboardInterrupt:
+            if not np.isfinite(search.best_scores[0]):
+                raise
+            interrupted = True
+    mae, effort, peak = search.best_scores
+    if not np.isfinite(mae):
+        raise DesignError(
+            f"None of the {search.evaluations} settings of {name} that were tried is stable on this plant. "
+            "Raise the budget, or try another controller."
+        )
+    tuning = Tuning(
+        mae,
+        effort,
+        peak,
+        search.best_rank[0] == 0,
+        search.default_mae,
+        search.evaluations,
+        budget,
+        seed,
+        interrupted,
+    )
+    if not tuning.within_limits:
+        warnings.warn(
+            f"No setting of {name} met the limits. The nearest stable one has a sensitivity peak of {peak:.3g} "
+            f"(limit {max_sensitivity:g}) and an effort of {effort:.3g} (limit {max_effort:g}).",
+            stacklevel=2,
+        )
+    tuned = given | search.best_settings
+    with suppress(KeyboardInterrupt):
+        if not interrupted:
+            held_out = _held_out(
+                env, lambda task, settings: build(name, maker, task, settings), (tuned, given), seed, start
+            )
+            tuning = replace(tuning, held_out_mae=held_out[0], held_out_default_mae=held_out[1])
+    controller = build(name, maker, inner.task, tuned)
+    with suppress(AttributeError):
+        controller.tuning = tuning
+    return controller
+
+
+class _Search:
+    """CMA-ES on the unit cube. Any setting within the limits ranks above all that are not."""
+
+    def __init__(
+        self, judge: Judge, axes: Mapping[str, Axis], max_sensitivity: float, max_effort: float
+    ) -> None:
+        self.judge, self.axes, self.limits = judge, axes, (max_sensitivity, max_effort)
+        self.evaluations, self.default_mae = 0, np.inf
+        self.best_rank: tuple[int, float] = (2, np.inf)
+        self.best_scores = (np.inf, np.inf, np.inf)
+        self.best_settings: dict[str, Any] = {}
+
+    def run(self, budget: int) -> Iterator[None]:
+        self.default_mae = float(self._try({})[1].mae[0])
+        yield
+        start = [axis.start_place for axis in self.axes.values()] + [0.5] * (
+            len(self.axes) == 1
+        )  # CMA-ES needs two
+        size = 32 if self.judge.in_lanes and budget >= 640 else None
+        seeds = np.random.SeedSequence(self.judge.seed)
+        while self.evaluations < budget:
+            cube = np.tile([0.0, 1.0], (len(start), 1))
+            optimizer = CMA(
+                np.array(start),
+                0.2,
+                cube,
+                seed=int(seeds.spawn(1)[0].generate_state(1)[0]),
+                population_size=size,
+            )
+            while self.evaluations < budget:
+                count = min(optimizer.population_size, budget - self.evaluations)
+                places = np.array([optimizer.ask() for _ in range(count)])
+                costs = self._try(
+                    {
+                        key: axis.value(column)
+                        for (key, axis), column in zip(self.axes.items(), places.T, strict=False)
+                    }
+                )[0]
+                yield
+                if np.ptp(costs) < 1e-3 or optimizer.should_stop():
+                    if self.best_rank[0] == 0 and not self.judge.in_lanes:
+                        return
+                    break  # start again, in case this was a local minimum
+                if count == optimizer.population_size:
+                    optimizer.tell(list(zip(places, costs, strict=True)))
+
+    def _try(self, candidates: Mapping[str, Array]) -> tuple[Array, Scores]:
+        found_one = np.isfinite(self.best_scores[0]) and self.best_scores[2] <= self.limits[0]
+        scores = self.judge(candidates, HOPELESS * self.limits[0] if found_one else np.inf)
+        self.evaluations += len(scores.mae)
+        with np.errstate(all="ignore"):
+            excess = [
+                np.log(np.fmax(value / limit, 1))
+                for value, limit in zip((scores.sensitivity_peak, scores.effort), self.limits, strict=True)
+            ]
+            costs = np.log(scores.mae + 1e-300) + PENALTY * sum(excess)
+            # Without a run, the margin or the growth rate still shows the way.
+            blind = np.where(scores.growth_rate > 0, 2e3 + np.log1p(scores.growth_rate), 1e3 + excess[0])
+        costs = np.where(np.isfinite(costs), costs, np.minimum(blind, 1e4))
+        for index in np.flatnonzero(np.isfinite(scores.mae)):
+            rank = (int(sum(excess)[index] > 0), float(costs[index]))
+            if rank < self.best_rank:
+                values = (scores.mae[index], scores.effort[index], scores.sensitivity_peak[index])
+                settings = {key: plain(column[index]) for key, column in candidates.items()}
+                self.best_rank, self.best_scores, self.best_settings = (
+                    rank,
+                    tuple(map(float, values)),
+                    settings,
+                )  # type: ignore[assignment]
+        return costs, scores
+
+
+def _held_out(
+    env: Any, make: Callable[..., Any], settings: tuple[Mapping[str, Any], ...], seed: int, start: float
+) -> list[float]:
+    inner: TrackingEnv = tracking_env(env)
+    totals = np.zeros(len(settings))
+    for index, speed in enumerate(HELD_OUT_SPEEDS):
+        other = env  # a wrapper cannot be rebuilt, so only the seed changes under one
+        if bare_env(env) is inner:
+            with suppress(VipcError):  # a faster reference may go on to leave the joint limits
+                other = inner.changed(reference=Retimed(inner.reference, speed))
+        for column, each in enumerate(settings):
+            totals[column] += (
+                simulate(other, make(tracking_env(other).task, each), seed + 1 + index).after(start).mae
+            )
+        if other is not env:
+            other.close()
+    return (totals / len(HELD_OUT_SPEEDS)).tolist()
+
+
+@contextmanager
+def _reporting(progress: OnProgress | bool | None, name: str, budget: int) -> Iterator[OnProgress]:
+    if callable(progress):
+        yield progress
+        return
+    hidden = not (sys.stderr.isatty() if progress is None else progress)
+    with Progress(console=Console(stderr=True), transient=True, disable=hidden) as bar:
+        task = bar.add_task("Tuning", total=budget)
+        yield lambda done, _, best: bar.update(task, completed=done, description=f"Tuning: MAE {best:.3g}")

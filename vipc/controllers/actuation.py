@@ -10,7 +10,7 @@ from vipc.models.dynamics import inverse_dynamics, mass_matrix
 from vipc.models.mechanical import MechanicalModel
 from vipc.numerics.jit import implements, kernel
 from vipc.numerics.machine import Machine, advance
-from vipc.numerics.small import invert, limited
+from vipc.numerics.small import copy, dot, invert, limited
 from vipc.numerics.stepper import tick
 
 
@@ -25,6 +25,7 @@ class Actuation(NamedTuple):
     middle: Array  # scratch
     excess: Array  # scratch
     mass: Array  # written by `step_mass`
+    mobility: Array  # its inverse, likewise
 
 
 def actuation_for(frame: Frame) -> Actuation:
@@ -32,7 +33,15 @@ def actuation_for(frame: Frame) -> Actuation:
     assert isinstance(task.model, MechanicalModel)
     body, theta = task.model.body(), task.model.theta.copy()
     return Actuation(
-        body, theta, task.dt, frame.armature, task.action_limit, np.zeros(n), np.zeros(n), np.zeros((n, n))
+        body,
+        theta,
+        task.dt,
+        frame.armature,
+        task.action_limit,
+        np.zeros(n),
+        np.zeros(n),
+        np.zeros((n, n)),
+        np.zeros((n, n)),
     )
 
 
@@ -58,6 +67,8 @@ def step_mass(model: Actuation, state: Array) -> None:
     mass_matrix(model.body, model.theta, model.middle, state[len(model.mass) :], model.mass)
     for joint in range(len(model.mass)):
         model.mass[joint, joint] += model.armature[joint]
+        copy(model.mass[joint], model.mobility[joint])
+    invert(model.mobility, len(model.mass))
 
 
 @kernel
@@ -89,9 +100,7 @@ def tick_through_model(
     step_force(model, state, acceleration, force)
     if limit_force(model, force):  # the equations must remember the acceleration that was really given
         step_mass(model, state)
-        invert(model.mass)
         for joint in range(n):
-            for other in range(n):
-                acceleration[joint] -= model.mass[joint, other] * model.excess[other]
+            acceleration[joint] -= dot(model.mobility[joint], model.excess, n)
             cell = machine.clock[0] - machine.width + machine.outputs[joint]
             machine.tape[cell & (len(machine.tape) - 1)] = acceleration[joint]

@@ -46,6 +46,9 @@ class Estimator:
     C: Array
     process: Array  # covariance of w
     sensory: Array  # precision of z
+    leak: Array  # the part of `process` that does not enter through the inputs
+    force: Array  # the deviation of the part that does
+    rate: Array  # of the disturbance; empty without one
 
     @cached_property
     def prior_covariance(self) -> Array:
@@ -99,19 +102,21 @@ def estimator_for(frame: Frame, settings: Settings, bandwidth: Array, disturbanc
     force = settings.vector("process_noise", task.inputs, default)
     # Without noise of their own, measured states would be predicted forever and never corrected.
     complete = np.linalg.matrix_rank(plant.C) == plant.states
-    leak = 1e3 if complete and not task.measurement_noise.any() else fastest[..., None] * task.dt / 20
-    spread = np.linalg.pinv(plant.C) * (leak * noise)[..., None, :]
-    process = plant.B @ diagonal(force**2) @ plant.B.T + spread @ spread.mT
+    share = 1e3 if complete and not task.measurement_noise.any() else fastest[..., None] * task.dt / 20
+    spread = np.linalg.pinv(plant.C) * (share * noise)[..., None, :]
+    driven, leak = plant.B @ diagonal(force**2) @ plant.B.T, spread @ spread.mT
     if impedance(task) is None:  # and so would modes that no input excites
-        process = process + 1e-9 * np.trace(process, axis1=-2, axis2=-1)[..., None, None] * np.eye(
+        leak = leak + 1e-9 * np.trace(driven + leak, axis1=-2, axis2=-1)[..., None, None] * np.eye(
             plant.states
         )
     if not settings.flag("disturbance_state", disturbance):
-        return Estimator(frame, plant.A, plant.B, plant.C, process, sensory)
+        return Estimator(frame, plant.A, plant.B, plant.C, driven + leak, sensory, leak, force, np.empty(0))
     n, m = plant.states, plant.inputs
     rate = settings.vector("disturbance_rate", m, bandwidth.min(axis=-1, keepdims=True) / 2)
     A = block_diag(plant.A, np.eye(m))
     A[:n, n:] = plant.B
     upper, lower = np.split(np.eye(n + m), [n], axis=1)
-    process = upper @ process @ upper.T + lower @ diagonal((force * rate * task.dt) ** 2) @ lower.T
-    return Estimator(frame, A, upper @ plant.B, plant.C @ upper.T, process, sensory)
+    process = upper @ (driven + leak) @ upper.T + lower @ diagonal((force * rate * task.dt) ** 2) @ lower.T
+    return Estimator(
+        frame, A, upper @ plant.B, plant.C @ upper.T, process, sensory, upper @ leak @ upper.T, force, rate
+    )

@@ -7,6 +7,7 @@ import numpy as np
 
 from vipc.checks import Array, vector
 from vipc.controllers.frame import Frame
+from vipc.controllers.settings import Settings
 from vipc.errors import InputError
 from vipc.models.mechanical import MechanicalModel
 from vipc.numerics.signals import Signal
@@ -21,7 +22,8 @@ class Feed:
 
     - "reference", "reference_velocity", "reference_acceleration": at the present time;
     - "target", "next_target": the state on the reference when this action starts and ends to act;
-    - "feedforward": the action between those two, in the frame's units.
+    - "feedforward": the action between those two, in the frame's units;
+    - "holding": its part that keeps the reference's velocity.
 
     `function` is a user's own feedforward force, as a function of time.
     """
@@ -34,7 +36,10 @@ class Feed:
     def input(self, system: System, name: str) -> Signal:
         plant = self.frame.plant
         return system.input(
-            name, {"feedforward": plant.inputs}.get(name, plant.states if "target" in name else plant.joints)
+            name,
+            {"feedforward": plant.inputs, "holding": plant.inputs}.get(
+                name, plant.states if "target" in name else plant.joints
+            ),
         )
 
     def feedforward(self, system: System, enabled: bool) -> Signal:
@@ -49,6 +54,9 @@ class Feed:
             ):
                 if name in rows:
                     table[rows[name], :count] = values
+        if "holding" in rows:
+            motion = sample_grid(task.reference, task.dt, first, count)[:2] * np.ones((task.joints, 1))
+            table[rows["holding"], :count] = (self.frame.targets.series[:2, states:] @ motion).sum(axis=0)
         if rows.keys() & {"target", "next_target", "feedforward"}:
             first += task.action_delay
             targets = self.frame.targets.along(task.reference, first, count + 1)
@@ -84,11 +92,25 @@ class Feed:
         gains = {
             name: (1j * frequency) ** order * np.eye(task.joints) for order, name in enumerate(DERIVATIVES)
         }
+        position, velocity = self.frame.targets.series[:2, states:]
+        gains["holding"] = position + 1j * frequency * velocity
         return gains | {
             "target": targets[:states],
             "next_target": targets[:states] * shift,
             "feedforward": targets[states:],
         }
+
+
+def holds(frame: Frame, settings: Settings, gain: Array) -> Any:
+    """Without feedforward, the action prior is zero, as in the paper, unless that would cost 2% of the reference."""
+    if frame.accelerations:  # zero acceleration holds already
+        return False
+    if "hold" in settings.given:
+        return settings.flag("hold", False)
+    states, forces = np.split(frame.targets.series[:2], [frame.plant.states], axis=1)
+    return (
+        np.linalg.norm(forces, axis=(1, 2)).sum() > 0.02 * np.linalg.norm(gain @ states[0], axis=(-2, -1))
+    )[..., None]
 
 
 def feedforward_option(value: Any) -> tuple[bool, Callable[[float], Any] | None]:

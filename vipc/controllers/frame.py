@@ -103,6 +103,17 @@ def authority(task: Task) -> Array:
     return np.where(np.isfinite(task.action_limit), task.action_limit, 50 / np.where(gain > 0, gain, 1))
 
 
+def _linear_range(task: Task) -> Array:
+    """The error that may ask for the whole limit. Under an eighth of a jump, the plant could not brake in time."""
+    spectrum, jump = task.reference.spectrum(), np.full(task.joints, 0.4 * task.reference.live)
+    if spectrum is not None:
+        before = task.reference(-1e-9)
+        jump += np.abs(before - spectrum.amplitudes.sum(axis=0).real)
+        if isinstance(task.model, LinearModel) or task.model.is_linear:  # these usually start at zero
+            jump += np.abs(before)
+    return np.maximum(LINEAR_RANGE, jump / 8)
+
+
 def default_bandwidth(task: Task) -> Array:
     """Per joint, the fastest response that the time step, known delays, action limit and noise allow."""
     fastest = STEP_SHARE / task.dt * 2.5 / (2.5 + task.sensor_delay + task.action_delay)
@@ -116,7 +127,7 @@ def default_bandwidth(task: Task) -> Array:
     noise = task.measurement_noise[task.tracked]
     if impedance(task) is not None:
         noise = noise + 2 * task.measurement_noise[task.untracked] / candidates[:, None]
-    load = np.log(np.maximum(LINEAR_RANGE, 30 * noise) / np.maximum(reach, 1e-300))
+    load = np.log(np.maximum(_linear_range(task), 30 * noise) / np.maximum(reach, 1e-300))
     # Where even slow motion takes more than the limit, settle for twice the least load.
     allowed = np.maximum(0, load.min(axis=0) + np.log(2))
     bandwidths = []

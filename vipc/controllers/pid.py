@@ -122,17 +122,16 @@ def _shaped(frame: Frame, w: Array) -> Gains:
     if frame.accelerations:
         return Gains(w, w**2, w**3 / 8, 2 * w)
     if (found := impedance(task)) is not None:
-        stiffness, damping, inertia = (np.abs(np.diag(each)) for each in found)
-        # Coupled joints have a mode that is lighter than any one joint, and it must not cross over too high.
-        inertia = inertia * min(
-            1, 2 / np.abs(np.linalg.eigvals(np.linalg.solve(frame.mass, np.diag(inertia)))).max()
-        )
-        return Gains(
-            w,
-            inertia * w**2 + damping * w,
-            inertia * w**3 / 8 + damping * w**2 / 4 + stiffness * w / 2,
-            2 * inertia * w,
-        )
+        stiffness, damping, inverse = np.diag(found[0]), np.abs(np.diag(found[1])), np.linalg.inv(found[2])
+        # Each joint is tuned for its inertia with the others free. Coupling then leaves a heavier,
+        # slower mode, which takes less integral action.
+        inertia = 1 / np.diag(inverse)
+        slowest = np.abs(np.linalg.eigvals(inverse * inertia)).min()
+        proportional = inertia * w**2 + damping * w + 1.5 * np.maximum(-stiffness, 0)
+        integral = inertia * w**3 * min(1 / 8, slowest / 2) + (
+            damping * w / 4 + np.maximum(stiffness, 0) / 2
+        ) * w * min(1, slowest * 4)
+        return Gains(w, proportional, integral, 2 * inertia * w)
     # Any other plant: the PID whose loop has gain 1 and as near 60 degrees of phase margin as it can give at w.
     own = (..., range(task.joints), task.tracked, range(task.joints))
     gain, slow = (response(frame.plant, 1j * frequency)[own] for frequency in (w, w / 1000))

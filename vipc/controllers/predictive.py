@@ -9,7 +9,7 @@ from vipc.checks import Array
 from vipc.controllers import planning
 from vipc.controllers.design import Design, Recipe
 from vipc.controllers.estimator import Estimator, estimator_for
-from vipc.controllers.feed import Feed, feedforward_option
+from vipc.controllers.feed import Feed, feedforward_option, holds
 from vipc.controllers.frame import Frame, impedance
 from vipc.controllers.free_energy import FreeEnergy, Term
 from vipc.controllers.settings import Setting, Settings
@@ -27,9 +27,6 @@ DESCENT = {
     "belief_rate": Setting("the paper's plain step k_mu, in place of one over the curvature"),
     "action_rate": Setting("the paper's plain step k_a per unit inertia, likewise"),
     "iterations": Setting("gradient steps per tick", structural=True),
-    "hold": Setting(
-        "without feedforward, center the action prior on the force that keeps the velocity", structural=True
-    ),
 }
 SETTINGS = {name: each for name, each in planning.SETTINGS.items() if name not in planning.HORIZON} | DESCENT
 
@@ -64,7 +61,7 @@ def build(task: Task, settings: Settings) -> Design:
             raise InputError(
                 f"With learning, each tick goes to the minimum of F, so {name} has no effect. Leave it out."
             )
-        return planning.design(task, settings, horizon=1)
+        return planning.design(task, settings, horizon=1, feedforward=False)
     frame = Frame.of_model(task)
     bandwidth, Q, R = weights_for(frame, settings)
     kalman = estimator_for(frame, settings, bandwidth)
@@ -76,11 +73,15 @@ def build(task: Task, settings: Settings) -> Design:
     prior = kalman.prior(system, system.input("measurement", task.outputs))
     feed.input(system, "next_target")
     system.define(
-        "action_prior", feed.feedforward(system, True) if enabled else _holding(system, feed, settings, gain)
+        "action_prior",
+        feed.feedforward(system, True)
+        if enabled
+        else holds(frame, settings, gain) * feed.input(system, "holding"),
     )
 
-    # Start from the prediction and the last action, so that the transition error is zero.
-    unknowns = {"belief": prior, "action": kalman.past_action(1)}
+    # Start from the prediction and from the last action, moved with its prior, with no transition error.
+    expected = symbol("action_prior", task.inputs)
+    unknowns = {"belief": prior, "action": kalman.past_action(1) + expected - expected.delayed()}
     unknowns["next_belief"] = -energy.terms["transition"].error.substitute(
         unknowns | {"next_belief": Signal(frame.plant.states)}
     )
@@ -133,20 +134,6 @@ def _step(name: str, energy: FreeEnergy, frame: Frame, settings: Settings, weigh
     if name == "action" and mechanical and not frame.accelerations:
         step = mechanical[2] @ step
     return step if name == "belief" else step / weight
-
-
-def _holding(system: System, feed: Feed, settings: Settings, gain: Array) -> Signal:
-    """The action prior without feedforward: zero as in the paper, unless that would cost 2% of the reference."""
-    plant = feed.frame.plant
-    if feed.frame.accelerations:  # zero acceleration holds already
-        return Signal(plant.inputs)
-    series = feed.frame.targets.series[:2]
-    states, forces = series[:, : plant.states], series[:, plant.states :]
-    sag = np.linalg.norm(forces, axis=(1, 2)).sum() / np.linalg.norm(gain @ states[0], axis=(-2, -1))
-    held = settings.flag("hold", False) if "hold" in settings.given else (sag > 0.02)[..., None]
-    return held * (
-        forces[0] @ feed.input(system, "reference") + forces[1] @ feed.input(system, "reference_velocity")
-    )
 
 
 PREDICTIVE = Recipe("Variational inference over this state, the next and the action", SETTINGS, build)

@@ -85,20 +85,22 @@ def build(task: Task, settings: Settings) -> Design:
 def _values(task: Task, settings: Settings) -> dict[str, Array]:
     """By default the loop is a PI law on velocity, crossing over at k_a / k_mu, inside a lag of tau."""
     n, (stiffness, damping, mass) = task.joints, mechanical(task, "reactive")
-    crossover = np.minimum(default_bandwidth(task), 1e3).min()
-    crossover = min(1.6 * crossover, 0.16 / task.dt)
-    # A joint that is mostly damper or spring needs a rate for that, not for its inertia.
-    load = 1 + (np.abs(np.diag(damping)) / crossover + np.abs(np.diag(stiffness)) / crossover**2) / np.diag(
-        mass
-    )
-    action_rate = settings.vector("action_rate", n, 5 * crossover**2 * load, "nonnegative")
-    belief_rate = np.where(action_rate > 0, np.sqrt(5 * action_rate / load), 5 * crossover)
+    # The integral gain, 0.3 crossover^2, must outweigh springs and gravity where the time step allows.
+    springiness = np.sqrt(np.abs(np.linalg.eigvals(np.linalg.solve(mass, stiffness))).max())
+    reach = 0.7 / task.dt / (2.5 + task.sensor_delay + task.action_delay)
+    crossover = max(1.6 * min(default_bandwidth(task).min(), 1e3), min(6 * springiness, reach))
+    belief_rate = min(5 * crossover, 1 / task.dt)
+    # A joint that is mostly a damper needs a rate for that, not for its inertia.
+    load = 1 + np.abs(np.diag(damping)) / crossover / np.diag(mass)
+    action_rate = settings.vector("action_rate", n, belief_rate * crossover * load, "nonnegative")
+    following = np.where(action_rate > 0, np.sqrt(5 * action_rate / load), belief_rate)
     values = {
         "action_rate": action_rate,
-        "belief_rate": settings.vector("belief_rate", n, np.minimum(belief_rate, 0.8 / task.dt)),
+        "belief_rate": settings.vector("belief_rate", n, np.minimum(following, 1 / task.dt)),
         "pull": 1 / settings.vector("tau", n, 1.0, infinite=True),
     }
-    for name, default in zip(PRECISIONS, (1.0, 1.0, 0.03, 0.03), strict=True):
+    attraction = 0.15 * crossover / belief_rate
+    for name, default in zip(PRECISIONS, (1.0, 1.0, attraction, attraction), strict=True):
         values[f"{name}_precision"] = settings.vector(f"{name}_precision", n, default)
     return values
 

@@ -38,6 +38,7 @@ class Settings:
             if name not in declared:
                 raise unknown(f"{controller} setting", name, declared)
         self.given = {name: value for name, value in given.items() if value is not None}
+        self.declared = declared
         self.used: dict[str, Any] = {}
 
     def _numbers(self, name: str, sign: Sign, infinite: bool = False) -> tuple[Array, tuple[int, ...]]:

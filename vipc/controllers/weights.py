@@ -11,7 +11,7 @@ from vipc.numerics.riccati import solve_riccati
 from vipc.numerics.signals import diagonal
 
 SETTINGS = {
-    "bandwidth": Setting("rad/s at which errors decay; higher tracks tighter with more effort", (0.1, 10)),
+    "bandwidth": Setting("rad/s at which errors decay; higher tracks tighter with more effort", (0.003, 10)),
     "damping_ratio": Setting("of the error's decay, 0.71 or more", (0.72, 2.5)),
 }
 

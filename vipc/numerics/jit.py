@@ -26,7 +26,7 @@ def _cache_folder() -> str:
     digest = hashlib.sha256()
     for path in sorted(Path(__file__).parents[1].rglob("*.py")):
         source = path.read_bytes()
-        if b"@kernel" in source or b"@intrinsic" in source:
+        if b"@kernel" in source or b"@inlined" in source or b"@intrinsic" in source:
             digest.update(source)
     return str(Path(numba.config.CACHE_DIR or user_cache_path("vipc")) / digest.hexdigest()[:16])
 
@@ -49,6 +49,25 @@ def _compile(function: F, **options: Any) -> F:
 def kernel(function: F) -> F:
     """Compile on first use, release the GIL, and keep the result on disk."""
     return _compile(function, nogil=True, **OPTIONS)
+
+
+def inlined(function: F) -> F:
+    """A small kernel that becomes part of its caller, so that sizes known there unroll its loops."""
+    return _compile(function, forceinline=True, **OPTIONS)
+
+
+def sized(size: int, fixed: bool) -> int | tuple[int, ...]:
+    """A size for `size_of`. A fixed one is the length of a tuple, which Numba knows when it compiles."""
+    return (0,) * size if fixed else size
+
+
+def size_of(size: Any) -> int:
+    return size if isinstance(size, int) else len(size)
+
+
+@overload(size_of, jit_options=OPTIONS | {"forceinline": True})
+def _size_of(size):  # type: ignore[no-untyped-def]  # Numba wants the signature of the lambdas
+    return (lambda size: size) if isinstance(size, types.Integer) else (lambda size: len(size))
 
 
 def entry(function: F) -> F:

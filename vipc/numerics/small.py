@@ -3,19 +3,26 @@
 import numpy as np
 
 from vipc.checks import Array
-from vipc.numerics.jit import kernel
+from vipc.numerics.jit import inlined
 
 
-@kernel
+@inlined
 def copy(source: Array, target: Array) -> None:
     for index in range(len(target)):
         target[index] = source[index]
 
 
-@kernel
-def invert(matrix: Array) -> None:
+@inlined
+def dot(left: Array, right: Array, size: int) -> float:
+    total = 0.0
+    for index in range(size):
+        total += left[index] * right[index]
+    return total
+
+
+@inlined
+def invert(matrix: Array, size: int) -> None:
     """Gauss-Jordan in place, with the pivots on the diagonal, as suits mass and covariance matrices."""
-    size = len(matrix)
     for pivot in range(size):
         scale = 1 / matrix[pivot, pivot]
         matrix[pivot, pivot] = 1.0
@@ -28,7 +35,7 @@ def invert(matrix: Array) -> None:
                     matrix[row, column] -= factor * matrix[pivot, column]
 
 
-@kernel
+@inlined
 def limited(value: float, low: float, high: float) -> float:
     """The nearest value in the range. NaN gives the value in it that is nearest to zero."""
     return min(max(0.0 if np.isnan(value) else value, low), high)

@@ -49,6 +49,15 @@ def _call(handle: Any, column: int) -> int:
     return checked_tick(handle.data, column)
 
 
+def overwrite(core: Any, source: Any) -> None:
+    """Copy every array of a core's deep copy into it, in place, as compiled code holds on to them."""
+    for mine, theirs in zip(core, source, strict=True):
+        if isinstance(mine, tuple):
+            overwrite(mine, theirs)
+        elif type(mine) is np.ndarray:
+            mine[...] = theirs
+
+
 class Stepper:
     """Write `incoming`, call `run(handle, column)`, read `outgoing`. Copies and pickles like plain data."""
 

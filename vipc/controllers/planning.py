@@ -1,0 +1,184 @@
+"""The predictive controller beyond the paper: over a horizon, and learning its precisions and its model."""
+
+from collections.abc import Mapping
+from copy import deepcopy
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from vipc import limits
+from vipc.checks import Array
+from vipc.controllers import estimator, parameters, weights
+from vipc.controllers.actuation import actuation_for
+from vipc.controllers.belief import new_belief
+from vipc.controllers.chain import factor, new_chain
+from vipc.controllers.design import Design, Recipe
+from vipc.controllers.estimator import estimator_for
+from vipc.controllers.feed import Feed, feedforward_option, holds
+from vipc.controllers.frame import Frame
+from vipc.controllers.inference import ModelPlanner, Planner, shown_sizes
+from vipc.controllers.learning import LEARNING_RATE
+from vipc.controllers.lqg import lqg_equations
+from vipc.controllers.noise_learning import new_noises
+from vipc.controllers.parameters import learnable, new_parameters
+from vipc.controllers.settings import Setting, Settings
+from vipc.controllers.weights import regulator, weights_for
+from vipc.errors import InputError
+from vipc.models.task import Task
+from vipc.numerics.stepper import Stepper, overwrite
+from vipc.numerics.system import places
+from vipc.references.grid import BLOCK
+
+HORIZON = {
+    "horizon": Setting("steps that are planned ahead", structural=True),
+    "path_precision": Setting("of the goal at each planned state before the last"),
+}
+LEARNING = {
+    "learn_precision": Setting("learn the sensory and transition precisions", structural=True),
+    "learn_parameters": Setting("learn the model's parameters", structural=True),
+}
+SETTINGS = {
+    **weights.SETTINGS,
+    **HORIZON,
+    "goal_precision": Setting("of the goal at the last planned state; default: from LQR's cost-to-go"),
+    "transition_precision": Setting("of the model's prediction of each planned state"),
+    "action_precision": Setting("of the action about its prior"),
+    "feedforward": Setting("true, false, or your own force as a function of time", structural=True),
+    "hold": Setting(
+        "without feedforward, center the action prior on the force that keeps the velocity", structural=True
+    ),
+    **estimator.SETTINGS,
+    **LEARNING,
+    **LEARNING_RATE,
+    **parameters.SETTINGS,
+}
+
+
+@dataclass(kw_only=True)
+class PlanningDesign(Design):
+    """`system` is only the linear form: the loop with no limit active and learning frozen."""
+
+    fresh: Planner | ModelPlanner
+    prior: str  # the feed's name for the action prior, if there is one
+    parameter_names: tuple[str, ...]
+    learns_noise: bool
+
+    def __post_init__(self) -> None:
+        self._planner: Planner = getattr(self.fresh, "planner", self.fresh)
+        self.preview, self.learns_model = len(self._planner.forces), bool(self.parameter_names)
+        self._shown = places(shown_sizes(self._planner))
+
+    @property
+    def is_linear(self) -> bool:
+        return False
+
+    @property
+    def rows(self) -> Mapping[str, slice]:
+        plant = self.feed.frame.plant
+        return places({"target": plant.states} | ({self.prior: plant.inputs} if self.prior else {}))
+
+    def stepper(self) -> Stepper:
+        table = (max(place.stop for place in self.rows.values()), BLOCK + self.preview)
+        return Stepper(deepcopy(self.fresh), self.feed.task.outputs, table, self._shown["variances"].stop)
+
+    def restart(self, core: Any, measurement: Array) -> None:
+        overwrite(core, self.fresh)
+        belief = getattr(core, "planner", core).belief
+        belief.mean[: len(belief.transition)] = np.linalg.pinv(belief.C) @ measurement
+
+    def describe(self, outgoing: Array) -> dict[str, Any]:
+        values = {name: outgoing[..., place] for name, place in self._shown.items()}
+        beliefs = {name: values[name] for name in ("belief", "disturbance") if values[name].shape[-1]}
+        beliefs["plan"] = values["plan"].reshape(*outgoing.shape[:-1], *self._planner.forces.shape)
+        learned: dict[str, Any] = {}
+        if self.learns_model:
+            columns = {
+                "parameters": values["parameters"],
+                "parameter_spread": np.sqrt(np.abs(values["variances"])),
+            }
+            learned |= {
+                name: dict(zip(self.parameter_names, each.T, strict=True)) for name, each in columns.items()
+            }
+        if self.learns_noise:
+            learned |= {
+                "sensory_precision": 1 / values["sensor"],
+                "process_noise": np.exp(values["force"] / 2),
+            }
+            learned |= {"disturbance_rate": np.exp(values["rate"] / 2)} if "disturbance" in beliefs else {}
+        errors = {"innovation": values["innovation"]}
+        return {
+            "beliefs": beliefs,
+            "errors": errors,
+            "free_energy": values["energy"][..., 0],
+            "learned": learned,
+        }
+
+
+def design(
+    task: Task, settings: Settings, horizon: int, feedforward: bool = True, learning: bool = False
+) -> Design:
+    """The last three arguments are defaults."""
+    learns_noise = settings.flag("learn_precision", learning)
+    has_parameters = bool(getattr(task.model, "parameters", ()))
+    declared = (
+        learnable(task, "learn_parameters")
+        if settings.flag("learn_parameters", learning and has_parameters)
+        else ()
+    )
+    frame = Frame(task, accelerations=True) if declared else Frame.of_model(task)
+    plant, joints = frame.plant, task.joints
+    bandwidth, Q, R = weights_for(frame, settings)
+    kalman = estimator_for(frame, settings, bandwidth, disturbance=learning or bool(declared))
+    if np.count_nonzero(kalman.sensory) > task.outputs:
+        raise InputError(
+            "With planning or learning, sensory_precision must be diagonal: one value per measurement."
+        )
+    if "horizon" in settings.declared:
+        horizon = settings.count("horizon", horizon, limits.HORIZON)
+        Q = settings.precision("path_precision", joints, Q)
+    R = settings.precision("action_precision", joints, R)
+    final = settings.precision("goal_precision", joints, regulator(frame, Q, R)[0])
+    soft = "transition_precision" in settings.given
+    slack = np.linalg.inv(settings.precision("transition_precision", joints, final)) if soft else None
+    chain = new_chain(plant.A, plant.B, Q, final, R, slack, horizon)
+    factor(chain, horizon - 1)
+    gain = chain.gain[0].copy()
+
+    speed = float(bandwidth.min())
+    noises = new_noises(kalman, speed, settings.vector("learning_rate", 1, 1.0).item(), learns_noise)
+    learned, start, spread = new_parameters(declared, task, settings, speed)
+    belief = new_belief(kalman, learns_noise or bool(declared), noises, learned, spread)
+    belief.mean[len(kalman.A) :] = start
+    past = np.zeros((kalman.delay + 1, task.inputs))
+    scratch = np.zeros(len(kalman.A)), np.zeros(task.inputs), np.zeros((horizon, task.inputs))
+    core: Any = Planner(belief, chain, task.action_limit, past, np.zeros(1, np.int64), *scratch)
+    if frame.accelerations:
+        core = ModelPlanner(core, deepcopy(chain), actuation_for(frame), past.copy(), np.zeros(task.inputs))
+
+    enabled, function = feedforward_option(settings.other("feedforward", feedforward))
+    feed = Feed(frame, function)
+    uses = {"feedforward": enabled, "preview": horizon > 1, "learning": belief.learns}
+    return PlanningDesign(
+        lqg_equations(feed, kalman, gain, enabled),
+        feed,
+        uses=frozenset(name for name, used in uses.items() if used),
+        fresh=core,
+        prior="feedforward" if enabled else "holding" if holds(frame, settings, gain) else "",
+        parameter_names=tuple(each.name for each in declared),
+        learns_noise=learns_noise,
+    )
+
+
+PLANNING = Recipe(
+    "F over a horizon, with preview and the action limit inside the plan",
+    SETTINGS,
+    lambda task, settings: design(task, settings, horizon=50),
+    batches=False,
+)
+ADAPTIVE = Recipe(
+    "The predictive controller, learning its precisions, its model and a disturbance",
+    SETTINGS,
+    lambda task, settings: design(task, settings, horizon=1, learning=True),
+    batches=False,
+)

@@ -1,12 +1,12 @@
 """Generalized precision: the inverse covariance of a noise and its derivatives (thesis, section 3-3)."""
 
 from collections.abc import Callable, Sequence
+from functools import partial
 from math import factorial
 from typing import Any
 
 import numpy as np
 from numpy.polynomial import Chebyshev
-from scipy.interpolate import make_interp_spline
 
 from vipc import limits
 from vipc.checks import Array, integer, number, numbers
@@ -18,6 +18,8 @@ from vipc.numerics import extended as xp
 class WhiteNoise:
     """Continuous white noise with autocovariance intensity * delta(h). It has a precision at order 0 only."""
 
+    deviation = np.inf
+
     def __init__(self, intensity: float) -> None:
         self.intensity = number("intensity", intensity, "positive")
 
@@ -26,6 +28,12 @@ class WhiteNoise:
         if order:
             raise InputError(f"White noise has no derivatives, got order={order}. Use 0, or a NoiseFilter.")
         return np.array([[self.intensity]])
+
+    def stream(self, dt: float, rng: np.random.Generator) -> Callable[[int], Array]:
+        """A function `draw(count)` for the noise's means over the next steps of `dt`."""
+        own = np.random.default_rng(rng.integers(2**63, size=4))
+        draw: Callable[..., Any] = own.normal
+        return partial(draw, 0.0, np.sqrt(self.intensity / number("dt", dt, "positive")))
 
     def __repr__(self) -> str:
         return f"WhiteNoise(intensity={self.intensity})"
@@ -86,6 +94,8 @@ def precision_from_impulse_response(response: Any, dt: float, order: int) -> Arr
     if not abs(samples[-degree:]).max() < 1e-3 * abs(samples).max():
         raise InputError("The impulse response has not died out by its last samples. Record it for longer.")
     time = np.arange(len(samples)) * number("dt", dt, "positive")
+    from scipy.interpolate import make_interp_spline  # slow to import, and every command loads this file
+
     spline = make_interp_spline(time, samples, degree)
     variances = []
     for k in range(order + 1):

@@ -22,6 +22,10 @@ class ContinuousSystem(NamedTuple):
     def rounded(self) -> ContinuousSystem:
         return ContinuousSystem(*(matrix.astype(float) for matrix in self))
 
+    def with_inputs(self, count: int) -> ContinuousSystem:
+        """The system with all but its first `count` inputs held at zero."""
+        return ContinuousSystem(self.A, self.B[:, :count], self.C, self.D[:, :count])
+
     def response(self, s: Array) -> Array:
         """The float64 transfer matrix at each of the complex frequencies `s`."""
         A, B, C, D = self.rounded()
@@ -59,6 +63,16 @@ def feed_back(system: ContinuousSystem, count: int) -> ContinuousSystem:
     direct = xp.inverse(np.eye(count) - whole[rows:, columns:])
     closed = whole[:rows, :columns] + xp.product(whole[:rows, columns:], direct, whole[rows:, :columns])
     return ContinuousSystem(closed[:n, :n], closed[:n, n:], closed[n:, :n], closed[n:, n:])
+
+
+@xp.extended
+def settled(system: ContinuousSystem, fast: Array) -> ContinuousSystem:
+    """The system when the states in the mask `fast` are always at rest."""
+    whole, n = np.block([[system.A, system.B], [system.C, system.D]]), int(np.sum(~fast))
+    rows, columns = (np.pad(fast, (0, size - len(fast))) for size in whole.shape)
+    at_rest = xp.product(xp.inverse(whole[rows][:, columns]), whole[rows][:, ~columns])
+    rest = whole[~rows][:, ~columns] - xp.product(whole[~rows][:, columns], at_rest)
+    return ContinuousSystem(rest[:n, :n], rest[:n, n:], rest[n:, :n], rest[n:, n:])
 
 
 @xp.extended

@@ -37,7 +37,7 @@ def widen(array: Any) -> Array:
 
 def _pack(array: Array) -> arb_mat:
     # Only midpoints are kept: error bounds grow far faster than errors, and FLINT would drop digits.
-    return arb_mat(*array.shape, array.ravel().tolist()).mid()
+    return arb_mat(len(array), array.shape[1], array.ravel().tolist()).mid()
 
 
 def _unpack(matrix: arb_mat) -> Array:

@@ -1,0 +1,1 @@
+"""Active inference in generalized coordinates, after Coehoorn (2021)."""

@@ -1,0 +1,28 @@
+"""Rates that need no tuning: each variable takes Newton steps on the free energy at a given speed."""
+
+import numpy as np
+
+from vipc.controllers.generalized.equations import GeneralizedModel, Rates
+from vipc.models.linear import LinearModel
+
+
+def newton_rates(
+    model: GeneralizedModel, belief_speed: float, action_speed: float, trust: float = 1.0
+) -> Rates:
+    """Speeds are per second. The prior is trusted `trust` times as much as the data."""
+    size = model.variables["prior"]
+    inputs = {"estimated": "input_belief", "prior": "prior"}.get(model.formulation, "action")
+    evidence = np.diag(model.free_energy(np.zeros((size, size))).curvature(inputs))
+    precision = trust * np.diag(np.resize(np.where(evidence > 0, evidence, 1), size))
+    energy, gain = model.free_energy(precision), model.forward_model
+    state, belief = (
+        belief_speed * np.linalg.pinv(energy.curvature(name)) if name in model.sizes else 1.0
+        for name in ("state_belief", "input_belief")
+    )
+    action = np.linalg.pinv(gain.T @ model.measurement_precision @ gain + energy.curvature("action"))
+    return model.checked(Rates(state, belief, action_speed * action, precision))
+
+
+def natural_speed(plant: LinearModel) -> float:
+    """The plant's fastest pole, or 1 per second if all are at zero."""
+    return float(abs(np.linalg.eigvals(plant.A)).max()) or 1.0

@@ -1,0 +1,158 @@
+"""The `generalized` controller in a sampled loop."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from vipc import limits
+from vipc.checks import number, vector
+from vipc.controllers.design import Design, Recipe
+from vipc.controllers.feed import Feed
+from vipc.controllers.frame import Frame
+from vipc.controllers.free_energy import FreeEnergy, Term
+from vipc.controllers.generalized.equations import GeneralizedModel, Rates
+from vipc.controllers.generalized.newton import natural_speed
+from vipc.controllers.generalized.nominal_loop import NominalLoop
+from vipc.controllers.settings import Setting, Settings
+from vipc.models.linear import LinearModel
+from vipc.models.task import Task
+from vipc.noise import GaussianNoise, generalized_precision
+from vipc.numerics.continuous import derivative_filter
+from vipc.numerics.signals import Signal, stack
+from vipc.numerics.system import System, places
+
+SETTINGS = {
+    "state_rate": Setting(
+        "kx: how fast the state belief descends F; a number, a diagonal or a matrix", (0.1, 10)
+    ),
+    "input_rate": Setting("ku: the same for the input belief", (0.1, 10)),
+    "action_rate": Setting("rho: the same for the action", (0.03, 30)),
+    "input_precision": Setting("Pu: trust in the prior on the inputs", (0.01, 100)),
+    "order": Setting("p: the highest derivative in the generalized vectors", structural=True),
+    "formulation": Setting("the inputs in F: estimated, prior, known or known-generalized", structural=True),
+    "prior": Setting(
+        '"reference", a constant or a function of time; unset, F is taken about the motion on the reference',
+        structural=True,
+    ),
+    "derivative_lag": Setting("the time constant of the derivative filter, in seconds"),
+    "forward_dynamics": Setting("the matrix that stands for A in the forward model"),
+    "process_precision": Setting("Pw; by default that of the model's process_noise"),
+    "measurement_precision": Setting("Pz; by default that of the model's measurement_noise"),
+    "smoothness": Setting(
+        "where the model declares no noise, assume unit Gaussian noise this smooth, in seconds"
+    ),
+    "trust_last_motion": Setting("keep the motion error of the highest derivative", structural=True),
+    "shift_action": Setting("let a generalized action drift like derivatives", structural=True),
+}
+
+
+def build(task: Task, settings: Settings) -> Design:
+    model, prior = _model(task, settings), settings.other("prior", None)
+    lag = number("derivative_lag", settings.other("derivative_lag", task.dt), "positive")
+    loop = NominalLoop(task, model, lag, reads_prior=prior is not None)
+    given = {name: settings.given[name] for name in Rates._fields if name in settings.given}
+    needed = set(Rates._fields) - ({"input_rate"} if model.formulation != "estimated" else set())
+    defaults = Rates() if needed <= given.keys() else loop.default_rates(required=not given)
+    rates = model.checked(defaults._replace(**given))
+    settings.used |= rates._asdict()
+    controller = loop.sampled_controller(rates)
+
+    feed, system = Feed(Frame(task), _prior_function(prior, task.inputs)), System()
+    measurement, planned = system.input("measurement", task.outputs), feed.feedforward(system, True)
+    if prior is None:
+        # F is unchanged when all its variables are taken relative to a motion that the model can make.
+        inputs, offset = measurement - task.plant.C @ feed.input(system, "target"), planned
+    else:
+        inputs, offset = stack(measurement, planned), Signal(task.inputs)
+    first = np.eye(inputs.size, task.outputs) @ measurement * float(prior is not None)
+    ahead = system.past("controller_ahead", (controller.at_rest - controller.present) @ first)
+    state = system.define("controller_state", ahead + controller.present @ inputs)
+    wanted = system.define("wanted_action", controller.output @ state + offset)
+    action = system.define("action", wanted.clip(-task.action_limit, task.action_limit))
+    # The action is itself a state, so holding it at its limit is all the anti-windup there is to do.
+    first_action = len(controller.transition) - model.sizes["action"]
+    windup = controller.from_original[:, first_action : first_action + task.inputs] @ (wanted - action)
+    held = state - windup if np.isfinite(task.action_limit).any() else state
+    system.define("controller_ahead", controller.transition @ held + controller.past @ inputs)
+
+    energy = _show_variables(system, model, rates, lag, controller.to_original @ state, inputs)
+    beliefs = tuple(name for name in model.sizes if name != "action")
+    return Design(system, feed, beliefs, energy, uses=frozenset(["feedforward"]))
+
+
+def _model(task: Task, settings: Settings) -> GeneralizedModel:
+    rest = np.zeros(task.joints)
+    plant = (
+        task.model if isinstance(task.model, LinearModel) else task.model.linearize(task.start, rest, rest)
+    )
+    order, trust = settings.count("order", 2, limits.ORDER, low=0), settings.flag("trust_last_motion", True)
+    precisions = {}
+    for kind, channels, highest in (
+        ("process", plant.states, order - (not trust)),
+        ("measurement", plant.outputs, order),
+    ):
+        precision = settings.other(f"{kind}_precision", None)
+        if precision is None and not getattr(plant, f"{kind}_noise"):
+            assumed = GaussianNoise(1.0, settings.other("smoothness", 3 / natural_speed(plant)))
+            precision = generalized_precision([assumed] * channels, max(highest, 0))
+        precisions[f"{kind}_precision"] = precision
+    return GeneralizedModel(
+        plant,
+        order,
+        settings.other("formulation", "estimated"),
+        forward_dynamics=settings.other("forward_dynamics", None),
+        trust_last_motion=trust,
+        shift_action=settings.flag("shift_action", False),
+        **precisions,
+    )
+
+
+def _prior_function(prior: Any, inputs: int) -> Callable[[float], Any] | None:
+    """None stands for the input that follows the reference."""
+    if callable(prior):
+        return prior
+    if prior is None or (isinstance(prior, str) and prior == "reference"):
+        return None
+    value = vector('prior, unless it is "reference" or a function,', prior, inputs)
+    return lambda time: value
+
+
+def _show_variables(
+    system: System, model: GeneralizedModel, rates: Rates, lag: float, state: Signal, inputs: Signal
+) -> FreeEnergy:
+    """Define the variables of F from the continuous controller's state, and return F on them."""
+    q, m, order = model.plant.outputs, model.plant.inputs, model.order
+    lags = {"prior": order * (inputs.size - q), "outputs": order * q}
+    lags["action_derivatives"] = model.variables.get("action_derivatives", 0)
+    names = {name: f"lagged_{name}" for name in lags}
+    parts = {
+        name: state[place]
+        for name, place in places({names[k]: v for k, v in lags.items()} | model.sizes).items()
+    }
+
+    def generalized(name: str, signal: Signal) -> Signal:
+        _, _, C, D = derivative_filter(signal.size, order, lag).rounded()
+        return C @ parts[names[name]] + D @ signal
+
+    values = {name: parts[name] for name in model.sizes} | {"outputs": generalized("outputs", inputs[:q])}
+    values["prior"] = (
+        generalized("prior", inputs[q:]) if inputs.size > q else Signal(model.variables["prior"])
+    )
+    if model.formulation == "known":
+        values["action_derivatives"] = generalized("action_derivatives", parts["action"])[m:]
+    renamed = {name: "action_state" if name == "action" else name for name in values}
+    shown = {
+        name: system.define(renamed[name], value) if value.terms and value.size else value
+        for name, value in values.items()
+    }
+    terms = model.free_energy(rates.input_precision).terms
+    return FreeEnergy(
+        {renamed[name]: value.size for name, value in values.items()},
+        {name: Term(error.substitute(shown), precision) for name, (error, precision) in terms.items()},
+    )
+
+
+GENERALIZED = Recipe(
+    "Active inference in generalized coordinates, for linear plants", SETTINGS, build, batches=False
+)

@@ -1,0 +1,1 @@
+"""Tuning of the generalized controller on its exact cost."""

@@ -9,8 +9,12 @@ from vipc.checks import Array
 from vipc.envs.base import split_nominal
 from vipc.envs.imperfections import Payload
 from vipc.envs.linear import LinearEnv
+from vipc.envs.world import Noise, World
 from vipc.errors import InputError
 from vipc.models.linear import LinearModel
+from vipc.noise import WhiteNoise
+from vipc.numerics.signals import Signal, symbol
+from vipc.numerics.system import System
 
 
 class LinearSystemEnv(LinearEnv):
@@ -18,6 +22,9 @@ class LinearSystemEnv(LinearEnv):
 
     Reward, episode and the common arguments are `TrackingEnv`'s. `position_noise` acts on the
     tracked outputs and `velocity_noise` on the others. Feedthrough sees the previous action.
+
+    A `LinearModel`'s own `process_noise` and `measurement_noise` act too. Process noise is held
+    over each step.
 
     Args:
         system: a `LinearModel`, or a python-control or SciPy system.
@@ -58,7 +65,7 @@ class LinearSystemEnv(LinearEnv):
         model = _as_model(told.pop("system"), truth.tracked) if "system" in told else truth
         if told:
             matrices = {name: getattr(model, name) for name in "ABCD"} | told
-            model = LinearModel(**matrices, dt=model.dt, tracked=truth.tracked)
+            model = LinearModel(**matrices, dt=model.dt, tracked=truth.tracked, **_noise_of(model))
         if (model.states, model.inputs, model.outputs) != (truth.states, truth.inputs, truth.outputs):
             raise InputError(f"The nominal {model} must have the sizes of the true {truth}.")
         self._output_noise = output_noise
@@ -67,10 +74,23 @@ class LinearSystemEnv(LinearEnv):
             raise InputError(
                 "A linear system has no mass to add a payload to. Use nominal= for other matrices."
             )
+        if truth.process_noise:
+            self.world = _ShakenWorld(self.world, truth.process_noise)
         self._build()
 
     def _add_noise(self) -> None:
-        self.world.sensor_noise.add("output_noise", self._output_noise, list(range(self._truth.outputs)))
+        outputs = list(range(self._truth.outputs))
+        self.world.sensor_noise.add("output_noise", self._output_noise, outputs)
+        if noises := self._truth.measurement_noise:
+            sampled = [np.sqrt(z.intensity / self.dt) if isinstance(z, WhiteNoise) else z for z in noises]
+            self.world.sensor_noise.add("measurement_noise", sampled, outputs)
+
+    def _moved(self, plant: LinearModel, state: Signal, force: Signal) -> Signal:
+        moved, model = super()._moved(plant, state, force), self.true_model(0.0)
+        if not isinstance(self.world, _ShakenWorld):
+            return moved
+        held = LinearModel(model.A, np.eye(model.states), dt=model.dt).discretize(self.dt).B
+        return moved + np.eye(plant.states, model.states) @ held @ self.world.process_noise
 
     def true_model(self, payload: float) -> LinearModel:
         model = self._truth
@@ -91,9 +111,32 @@ class LinearSystemEnv(LinearEnv):
         return model.C[model.tracked] @ rate
 
 
+class _ShakenWorld(World):
+    """A world whose "disturbance" has an entry for each state after those for the inputs."""
+
+    def __init__(self, world: World, noises: Sequence[Any]) -> None:
+        vars(self).update(vars(world))
+        self._size = self.inputs + len(noises)
+        self.force_noise = Noise(self._size)
+        self.force_noise.white[: self.inputs] = world.force_noise.white
+        self.force_noise.colored = list(world.force_noise.colored)
+        self.force_noise.add("process_noise", noises, range(self.inputs, self._size))
+        self.process_noise = symbol("disturbance", self._size)[self.inputs :]
+
+    def pushes(self, times: Array) -> Array:
+        return np.eye(self._size, self.inputs) @ super().pushes(times)
+
+    def actuate(self, system: System, action: Signal, *, limited: bool = False) -> Signal:
+        force = super().actuate(system, action, limited=limited)
+        return force.substitute({"disturbance": system.input("disturbance", self._size)[: self.inputs]})
+
+
 def _as_model(system: Any, tracked: Sequence[int] | None) -> LinearModel:
     model = system if isinstance(system, LinearModel) else LinearModel.from_system(system)
     if tracked is None:
         return model
-    noise = {name: getattr(model, name) or None for name in ("process_noise", "measurement_noise")}
-    return LinearModel(model.A, model.B, model.C, model.D, dt=model.dt, tracked=tracked, **noise)
+    return LinearModel(model.A, model.B, model.C, model.D, dt=model.dt, tracked=tracked, **_noise_of(model))
+
+
+def _noise_of(model: LinearModel) -> dict[str, Any]:
+    return {name: getattr(model, name) or None for name in ("process_noise", "measurement_noise")}

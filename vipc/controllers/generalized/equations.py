@@ -210,7 +210,7 @@ def held_state_gain(plant: LinearModel, forward_dynamics: Any) -> Array:
         name = "A" if forward_dynamics is None else "forward_dynamics"
         raise DesignError(
             f"The forward model is singular: {name} has a pole at 0, so no steady-state gain exists. "
-            "Pass an invertible forward_dynamics, such as A - 0.1 I."
+            "Give the model a slight leak, such as A - 0.01 I, or pass an invertible forward_dynamics."
         )
     return -np.linalg.inv(dynamics)
 

@@ -80,7 +80,7 @@ class Objective:
         into = tuned.index("input_belief")
         leak = Leak(np.diag(rates.input_precision), outputs["precision"], into)
         # The action's integrators cost least on the edge of stability. Noise on them keeps them off it.
-        barrier, restraint = np.clip(0.03 * excess, 1e-6, 1e-2), min(excess, 1)
+        barrier, restraint = np.clip(0.03 * excess, 1e-12, 1e-2), min(excess, 1)
         return AffineCost(
             loop, costs, gains, barrier, restraint=restraint, probe=unit[:, states["action"]], leak=leak
         )

@@ -67,7 +67,7 @@ class GeneralizedDesign:
     def settings(self) -> dict[str, Any]:
         """The keywords for `make_controller("generalized", env, **settings)`."""
         model = self.model
-        return self.rates._asdict() | {
+        settings = self.rates._asdict() | {
             "order": model.order,
             "derivative_lag": self.derivative_lag,
             "forward_dynamics": model.forward_dynamics,
@@ -75,6 +75,7 @@ class GeneralizedDesign:
             "measurement_precision": model.measurement_precision,
             "trust_last_motion": model.trust_last_motion,
         }
+        return {name: value for name, value in settings.items() if value is not None}
 
 
 def tune_generalized(
@@ -104,6 +105,11 @@ def tune_generalized(
         model_options: `forward_dynamics`, the precisions and `trust_last_motion` of `GeneralizedModel`.
     """
     model = GeneralizedModel(plant, order, "estimated", **model_options)
+    if np.linalg.matrix_rank(plant.A) < plant.states:
+        raise DesignError(
+            "A has a pole at 0. A state at rest anywhere then makes no prediction error, so no rates move "
+            "that pole. Tune for a model with a slight leak, such as A - 0.01 I."
+        )
     lag = number("derivative_lag", derivative_lag, "positive")
     rng = np.random.default_rng(integer("seed", seed, 0, 2**63))
     evaluations = integer("evaluations", evaluations, 0, 100 * limits.ITERATIONS)
@@ -125,7 +131,7 @@ def tune_generalized(
     if best is None:
         raise TuningError(
             f"Found no float64 rates at order={model.order} whose loop is verifiably stable with "
-            f"derivative_lag={lag:g}. Try another seed, or order=2, which succeeds most often."
+            f"derivative_lag={lag:g}. Try another seed or order; order 2 succeeds most often."
         )
     best = _descend(objective, best, optimum, evaluations, rng)
     if best.cost < optimum * (1 - 1e-6):

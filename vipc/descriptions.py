@@ -6,6 +6,7 @@ import reprlib
 import tomllib
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
+from difflib import get_close_matches
 from pathlib import Path
 from typing import Any
 
@@ -57,7 +58,7 @@ def naming(place: object) -> Iterator[None]:
 
 
 def spelling(key: str, valid: Iterable[str]) -> str | None:
-    """The valid key that differs from `key` at most in letter case, and in hyphens or spaces for underscores."""
+    """The valid key that differs from `key` only in letter case, or in hyphens and spaces for underscores."""
 
     def folded(text: str) -> str:
         return re.sub(r"[- ]", "_", text.strip().lower())
@@ -79,6 +80,16 @@ def match_keys(table: Any, valid: Iterable[str], kind: str, *, others: bool = Fa
             raise InputError(f"The {kind} {name!r} is given twice, once as {key!r}. Remove one.")
         matched[name or key] = value
     return matched
+
+
+def take_text(table: dict[str, Any], key: str, example: str) -> str:
+    """Remove and return a value that must be there, and must be text."""
+    for near in () if key in table else get_close_matches(key, table, n=1):
+        raise unknown("key", near, [key])
+    if not isinstance(value := table.pop(key, None), str):
+        found = "" if value is None else f", got {reprlib.repr(value)}"
+        raise InputError(f'Expected a line such as {key} = "{example}"{found}.')
+    return value
 
 
 def map_files(value: Any, change: Callable[[str], str], folder: Path = Path()) -> Any:

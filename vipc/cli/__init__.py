@@ -1,11 +1,15 @@
 """The command line. Each command imports what it needs when it runs, so that `--help` answers at once."""
 
+import atexit
+import gc
 import logging
+import os
 import sys
 
 import typer
 
-from vipc.cli import experiments, listing
+from vipc.cli import design, experiments, listing
+from vipc.cli.terminal import diverting_prints
 from vipc.errors import VipcError
 
 app = typer.Typer(
@@ -16,13 +20,25 @@ app = typer.Typer(
     rich_markup_mode=None,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-for command in (experiments.compare, experiments.run, experiments.report, experiments.reproduce):
-    app.command()(command)
-app.command("list")(listing.list_all)
+for command in (
+    experiments.compare,
+    experiments.run,
+    experiments.report,
+    design.analyze,
+    design.tune,
+    experiments.reproduce,
+):
+    app.command()(diverting_prints(command))
+app.command("list")(diverting_prints(listing.list_all))
 
 
 def main() -> None:
     """Exit with 2 on bad input, 1 if the system fails us, and 130 after Ctrl-C."""
+    # Matrices here are small, and SciPy's idle threads cost more than they give.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    # Numba's import makes objects in great numbers, which the collector would search again and again.
+    gc.set_threshold(200_000)
+    atexit.register(gc.freeze)
     logging.basicConfig(format="vipc: %(message)s")
     logging.getLogger("vipc").setLevel(logging.INFO)
     try:

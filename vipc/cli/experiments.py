@@ -2,45 +2,23 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import contextmanager
-from functools import partial
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
-from typer import Argument, Option
+from typer import Argument, Exit, Option
 
 from vipc.cli import options
-from vipc.cli.options import FormatName
-from vipc.cli.terminal import log, progress, save, show
+from vipc.cli.options import FormatName, chosen_cases
+from vipc.cli.terminal import INTERRUPTED, log, progress, save, show
 from vipc.errors import DesignError, InputError
+from vipc.experiments.report import Report
 
 if TYPE_CHECKING:
-    from vipc.experiments.cases import Case
     from vipc.experiments.experiment import Experiment
-    from vipc.experiments.report import Report
     from vipc.experiments.results import Results
-
-
-def chosen_cases(
-    envs: Sequence[str] | None,
-    controllers: Sequence[str] | None,
-    references: Sequence[str] | None,
-    assignments: Sequence[str] | None,
-    start: float = 0.0,
-) -> list[Case]:
-    """The rows that the shared options ask for. The paper's plant has the paper's references, unless given others."""
-    from vipc.experiments.crossing import cross
-    from vipc.experiments.studies import paper
-
-    names = [name.strip() for each in controllers or () for name in each.split(",") if name.strip()]
-    settings, cases = options.assignments(assignments), []
-    for env in envs or [paper.PLANT]:
-        rows = partial(cross, [env], names or [*paper.CONTROLLERS, "lqg"], settings=settings, start=start)
-        found = rows(references or ())
-        bare = found[0].scenario.env == paper.PLANT and "reference" not in found[0].scenario.arguments
-        cases += rows(paper.REFERENCES) if bare else found
-    return cases
 
 
 def compare(
@@ -54,6 +32,8 @@ def compare(
         str | None, Option(metavar="NAME", help="Give each row's paired difference from this controller.")
     ] = None,
     start: options.Start = 0.0,
+    tune: Annotated[bool, Option("--tune", help="First tune every row, with the same budget.")] = False,
+    budget: options.Budget = None,
     per_joint: options.PerJoint = False,
     animate: options.Animate = False,
     jobs: options.Jobs = 1,
@@ -67,10 +47,15 @@ def compare(
 
     cases = chosen_cases(envs, controllers, references, assignments, start)
     experiment = Experiment(cases, range(seed, seed + seeds), baseline, "Tracking error")
+    if budget is not None and not tune:
+        raise InputError("--budget belongs to --tune. Add that, or leave it out.")
+    tuning = _tune(experiment, budget, jobs, scheduler, out, format_name) if tune else Report("", [])
     results = _run(experiment, jobs, scheduler, out, animate)
-    _deliver(
-        results, beside_published(results, results.report(per_joint=per_joint)), format_name, out, animate
+    summary = beside_published(results, results.report(per_joint=per_joint))
+    summary = replace(
+        summary, tables=[*summary.tables, *tuning.tables], notes=[*summary.notes, *tuning.notes]
     )
+    _deliver(results, summary, format_name, out, animate)
 
 
 def run(
@@ -131,6 +116,38 @@ def _resumable(out: Path | None) -> Iterator[None]:
         if out is not None:
             log.warning("Stopped. The finished runs are kept in %s, and the same command resumes.", out)
         raise
+
+
+def _tune(
+    experiment: Experiment,
+    budget: int | None,
+    jobs: int,
+    scheduler: str | None,
+    out: Path | None,
+    format_name: str,
+) -> Report:
+    """Give the experiment tuned settings, which are found on noise that it does not score."""
+    from vipc.experiments.tuned import tune_cases, tuning_report, was_interrupted
+
+    seed, folder = max(experiment.seeds) + 1, out and out / "tuned"
+    with progress("Tuning") as advance:
+        found = tune_cases(
+            experiment.cases,
+            seed=seed,
+            budget=budget,
+            jobs=jobs,
+            scheduler=scheduler,
+            out=folder,
+            progress=advance,
+        )
+    if was_interrupted(found, experiment.cases):
+        if found:
+            show(tuning_report(found), "json" if out is None else format_name)  # only JSON holds the settings
+        raise Exit(INTERRUPTED)
+    experiment.cases = [
+        replace(case, settings=each.case.settings) for case, each in zip(experiment.cases, found, strict=True)
+    ]
+    return tuning_report(found)
 
 
 def _run(

@@ -4,12 +4,16 @@ import tomllib
 from collections.abc import Sequence
 from contextlib import suppress
 from enum import StrEnum
+from functools import partial
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Option
 
 from vipc.errors import InputError
+
+if TYPE_CHECKING:
+    from vipc.experiments.cases import Case
 
 
 class FormatName(StrEnum):
@@ -42,13 +46,15 @@ Assignments = Annotated[
     Option(
         "--set",
         metavar="KEY=VALUE",
-        help="Such as mass=2, nominal.mass=1 or reactive.tau=0.5; `vipc list` has the keys. Repeat for several.",
+        help="Such as mass=2, nominal.mass=1 or reactive.tau=0.5; `vipc list` has the keys. Repeatable.",
     ),
 ]
-Seeds = Annotated[int, Option("--seeds", metavar="N", help="Runs per row, each with other noise.")]
+Seeds = Annotated[int, Option("--seeds", metavar="N", min=1, help="Runs per row, each with other noise.")]
 Seed = Annotated[int, Option("--seed", metavar="N", min=0, help="The first seed.")]
 Start = Annotated[float, Option("--start", metavar="SECONDS", help="Score from this time on.")]
-Budget = Annotated[int | None, Option("--budget", metavar="N", help="Evaluations per tuned controller.")]
+Budget = Annotated[
+    int | None, Option("--budget", metavar="N", min=1, help="Evaluations per tuned controller.")
+]
 Jobs = Annotated[int, Option("--jobs", metavar="N", help="Processes to run in; -1 is one per core.")]
 Scheduler = Annotated[
     str | None, Option("--scheduler", metavar="ADDRESS", help="Run on the Dask cluster at this address.")
@@ -79,3 +85,24 @@ def _value(text: str) -> Any:
         with suppress(ValueError, RecursionError):
             return read(spelled)
     return text
+
+
+def chosen_cases(
+    envs: Sequence[str] | None,
+    controllers: Sequence[str] | None,
+    references: Sequence[str] | None,
+    changes: Sequence[str] | None,
+    start: float = 0.0,
+) -> list["Case"]:
+    """The rows that these options ask for. The paper's plant has the paper's references by default."""
+    from vipc.experiments.crossing import cross
+    from vipc.experiments.studies import paper
+
+    names = [name.strip() for each in controllers or () for name in each.split(",") if name.strip()]
+    settings, cases = assignments(changes), []
+    for env in envs or [paper.PLANT]:
+        rows = partial(cross, [env], names or [*paper.CONTROLLERS, "lqg"], settings=settings, start=start)
+        found = rows(references or ())
+        bare = found[0].scenario.env == paper.PLANT and "reference" not in found[0].scenario.arguments
+        cases += rows(paper.REFERENCES) if bare else found
+    return cases

@@ -3,22 +3,40 @@
 import logging
 import sys
 import time
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, redirect_stdout
+from contextvars import ContextVar
+from functools import wraps
 from pathlib import Path
+from typing import Any, TextIO
 
 from vipc.experiments.report import Progress, Report
 
+INTERRUPTED = 130  # the exit status after Ctrl-C
 LOG_INTERVAL = 10.0  # seconds between lines of progress where no terminal can redraw a bar
 
 log = logging.getLogger("vipc")
+_result_stream: ContextVar[TextIO] = ContextVar("result_stream")
+
+
+def diverting_prints(command: Callable[..., None]) -> Callable[..., None]:
+    """What a plug-in prints goes to standard error, so that standard output holds only the result."""
+
+    @wraps(command)
+    def diverted(**arguments: Any) -> None:
+        _result_stream.set(sys.stdout)
+        with redirect_stdout(sys.stderr):
+            command(**arguments)
+
+    return diverted
 
 
 def show(report: Report, format_name: str) -> None:
     from vipc.experiments.outputs.text import FORMATS
 
-    encoding = sys.stdout.encoding or "utf-8"
-    print(FORMATS[format_name](report).encode(encoding, "replace").decode(encoding), end="", flush=True)
+    stream = _result_stream.get()
+    stream.write(FORMATS[format_name](report).encode(stream.encoding, "replace").decode(stream.encoding))
+    stream.flush()
     if format_name == "csv" and len(report.tables) > 1:
         log.info("CSV holds the first of %d tables. --out DIR saves all.", len(report.tables))
 

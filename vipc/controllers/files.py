@@ -1,5 +1,6 @@
 """Settings files, such as those in `controllers/`."""
 
+import os
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -7,28 +8,30 @@ from typing import Any
 import tomli_w
 
 from vipc.controllers.settings import plain
-from vipc.descriptions import FORMAT, read_description
-from vipc.errors import InputError, unknown
+from vipc.descriptions import FORMAT, beside, map_files, match_keys, naming, read_description
+from vipc.errors import InputError
 
 KEYS = ("controller", "settings", "tuning")
 
 
 def read_settings(path: str | Path) -> tuple[str, dict[str, Any]]:
     """The controller's name and its settings. The table `tuning` only says where they came from."""
-    contents = read_description(path)
-    for key in contents.keys() - set(KEYS):
-        raise unknown(f"key in {path}:", key, KEYS)
+    with naming(path):
+        contents = match_keys(beside(Path(path).parent, read_description(path)), KEYS, "key")
     name, settings = contents.get("controller"), contents.get("settings", {})
     if not isinstance(name, str) or name.lower().endswith(".toml") or not isinstance(settings, dict):
         raise InputError(
             f'{path} needs a line such as controller = "reactive", and may have a table [settings].'
         )
-    file, separator, factory = name.rpartition(":")
-    return (f"{Path(path).parent / file}:{factory}" if separator and file.endswith(".py") else name), settings
+    return name, settings
 
 
-def settings_text(name: str, settings: Mapping[str, Any], tuning: Mapping[str, Any] | None = None) -> str:
+def settings_text(
+    name: str, settings: Mapping[str, Any], tuning: Mapping[str, Any] | None = None, folder: Path = Path()
+) -> str:
+    """Paths, such as a plug-in's, become relative to the `folder` that the file is meant for."""
     contents = {"format": FORMAT, "controller": name, "settings": plain(settings)}
+    contents = map_files(contents, lambda path: os.path.relpath(path, folder))
     try:
         return tomli_w.dumps(contents | ({"tuning": plain(tuning)} if tuning else {}))
     except TypeError as error:
@@ -36,9 +39,11 @@ def settings_text(name: str, settings: Mapping[str, Any], tuning: Mapping[str, A
 
 
 def save_controller(controller: Any, path: str | Path) -> None:
-    """Write the settings that a controller was given, and what it has learned, for `make_controller` to load."""
+    """Write a controller's given settings, and what it has learned, for `make_controller` to load."""
     if not hasattr(controller, "given"):
         raise InputError(f"Only a controller from make_controller or tune can be saved, got {controller!r}.")
     settings = controller.given | getattr(controller, "learned", {})
     summary = controller.tuning.summary() if hasattr(controller, "tuning") else None
-    Path(path).write_text(settings_text(controller.name, settings, summary), encoding="utf-8")
+    Path(path).write_text(
+        settings_text(controller.name, settings, summary, Path(path).parent), encoding="utf-8"
+    )

@@ -10,7 +10,9 @@ from typing import Any
 from vipc.controllers.controller import Controller
 from vipc.controllers.design import Recipe
 from vipc.controllers.files import read_settings
+from vipc.controllers.policy import PolicyController, is_policy
 from vipc.controllers.vector import VectorController
+from vipc.descriptions import match_keys, naming
 from vipc.errors import InputError, unknown
 from vipc.models.task import Task, task_of
 from vipc.plugins import installed, load_plugin
@@ -22,6 +24,7 @@ BUILT_IN = {
     "unbiased": "unbiased:UNBIASED",
     "planning": "planning:PLANNING",
     "adaptive": "planning:ADAPTIVE",
+    "generalized": "generalized.recipe:GENERALIZED",
     "lqg": "lqg:LQG",
     "pid": "pid:PID",
     "computed-torque": "computed_torque:COMPUTED_TORQUE",
@@ -35,6 +38,8 @@ Factory = Callable[..., Any]
 
 def resolve(controller: Any) -> tuple[str, Recipe | Factory, dict[str, Any]]:
     """The name, the maker and the stored settings behind a name, a file, `module:factory` or a factory."""
+    if is_policy(controller):
+        return type(controller).__name__, lambda task: controller, {}
     if not isinstance(controller, str | os.PathLike):
         if isinstance(controller, Controller):
             name, maker, _ = resolve(controller.name)
@@ -47,14 +52,27 @@ def resolve(controller: Any) -> tuple[str, Recipe | Factory, dict[str, Any]]:
     text = os.fspath(controller)
     if text.lower().endswith(".toml"):
         stored, settings = read_settings(text)
-        return (*resolve(stored)[:2], settings)
+        with naming(text):
+            name, maker, _ = resolve(stored)
+            declared, others = declared_settings(maker)
+            return name, maker, match_keys(settings, declared, f"{name} setting", others=others)
     name = text.strip().lower().replace("_", "-")
     if name in BUILT_IN:
         module, _, attribute = BUILT_IN[name].partition(":")
         return name, getattr(import_module(f"vipc.controllers.{module}"), attribute), {}
     if ":" not in text and text not in installed(ENTRY_POINTS):
         raise unknown("controller", text, [*BUILT_IN, *installed(ENTRY_POINTS)])
-    return text, load_plugin(text, ENTRY_POINTS), {}
+    plugin = load_plugin(text, ENTRY_POINTS)
+    return text, resolve(plugin)[1] if not isinstance(plugin, Recipe) else plugin, {}
+
+
+def declared_settings(maker: Recipe | Factory) -> tuple[list[str], bool]:
+    """The names of its settings, and whether it takes others too."""
+    if isinstance(maker, Recipe):
+        return list(maker.settings), False
+    parameters = list(inspect.signature(maker).parameters.values())[1:]
+    names = [each.name for each in parameters if each.kind is not each.VAR_KEYWORD]
+    return names, len(names) < len(parameters)
 
 
 def make_controller(name: Any, env_or_task: Any, /, **settings: Any) -> Any:
@@ -75,13 +93,13 @@ def make_controller(name: Any, env_or_task: Any, /, **settings: Any) -> Any:
 def build(name: str, maker: Recipe | Factory, task: Task, settings: Mapping[str, Any]) -> Any:
     if isinstance(maker, Recipe):
         return Controller(name, *maker.design(name, task, settings), settings)
-    parameters = list(inspect.signature(maker).parameters.values())
-    if not parameters:
+    if not inspect.signature(maker).parameters:
         raise InputError(f"The plug-in {name} must take the task: factory(task, **settings).")
-    if all(each.kind is not each.VAR_KEYWORD for each in parameters):
-        for key in settings.keys() - {each.name for each in parameters[1:]}:
-            raise unknown(f"{name} setting", key, [each.name for each in parameters[1:]])
+    declared, others = declared_settings(maker)
+    for key in () if others else settings.keys() - set(declared):
+        raise unknown(f"{name} setting", key, declared)
     controller = maker(task, **settings)
+    controller = PolicyController(controller, task) if is_policy(controller) else controller
     for attribute, value in {"name": name, "given": dict(settings)}.items():  # what `save_controller` writes
         if not hasattr(controller, attribute):
             with contextlib.suppress(AttributeError):

@@ -7,20 +7,20 @@ from pathlib import Path
 from typing import Any
 
 from vipc.checks import number
-from vipc.controllers.files import read_settings
-from vipc.controllers.registry import BUILT_IN
-from vipc.descriptions import spelling
+from vipc.controllers.policy import is_controller
+from vipc.controllers.registry import BUILT_IN, declared_settings, resolve
+from vipc.descriptions import map_files, spelling
 from vipc.experiments.environments import match_arguments, merged, resolve_env
 
 
 @dataclass(frozen=True)
 class Scenario:
-    """A plant with its reference and imperfections. Controllers in one scenario are compared with each other.
+    """A plant with its reference and imperfections, in which controllers are compared.
 
     Attributes:
         env: anything that `--env` takes, or a function that makes an environment.
         arguments: of that environment.
-        name, condition, reference: its labels in tables. The first and last follow from `env` and `arguments`.
+        name, condition, reference: its labels in tables. Name and reference have defaults.
         start: scoring starts at this time.
         varied: the values that a grid gave it.
         source: the file that described it, for messages.
@@ -44,7 +44,7 @@ class Scenario:
             env=env,
             arguments=arguments,
             name=self.name or label(self.env),
-            reference=self.reference or describe(arguments.get("reference", "")),
+            reference=self.reference or describe(map_files(arguments.get("reference", ""), os.path.basename)),
             start=number("start", self.start, "nonnegative"),
             source=self.source or (os.fspath(self.env) if stored else ""),
         )
@@ -83,12 +83,27 @@ class Case:
         elif isinstance(controller, str | os.PathLike):
             controller = os.fspath(controller)
             if controller.lower().endswith(".toml"):
-                source, (controller, stored) = controller, read_settings(controller)
+                source, (controller, _, stored) = controller, resolve(controller)
             controller = (
                 controller if controller in BUILT_IN else spelling(controller, BUILT_IN) or controller
             )
         name = self.name or label(source or controller)
         return Case(self.scenario, controller, {**stored, **self.settings}, name, self.varied, source)
+
+    @property
+    def is_made(self) -> bool:
+        """Whether `controller` is one already, and not something to make one from."""
+        return is_controller(self.controller)
+
+    def declared(self) -> tuple[list[str], bool]:
+        """The names of the controller's settings, and whether it takes others too."""
+        return ([], False) if self.is_made else declared_settings(resolve(self.controller)[1])
+
+    @property
+    def labels(self) -> dict[str, str]:
+        """The columns that say which row this is."""
+        names = ("env", "condition", "reference", "controller")
+        return dict(zip(names, (*self.scenario.labels, self.label), strict=True))
 
     @property
     def label(self) -> str:

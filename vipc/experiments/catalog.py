@@ -9,7 +9,6 @@ from vipc.controllers.design import Recipe
 from vipc.descriptions import spelling
 from vipc.errors import VipcError, unknown
 from vipc.experiments import environments
-from vipc.experiments.assignments import declared_settings
 from vipc.experiments.report import Report, Table
 from vipc.experiments.studies import STUDIES, find_study
 from vipc.plugins import installed
@@ -38,7 +37,9 @@ def _controller(name: str) -> Entry:
     if isinstance(maker, Recipe):
         return maker.summary, {key: setting.help for key, setting in maker.settings.items()}
     parameters = inspect.signature(maker).parameters
-    return _first_line(maker), _defaults({key: parameters[key].default for key in declared_settings(name)})
+    return _first_line(maker), _defaults(
+        {key: parameters[key].default for key in registry.declared_settings(maker)[0]}
+    )
 
 
 def _study(name: str) -> Entry:

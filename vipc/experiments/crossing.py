@@ -12,7 +12,7 @@ import numpy as np
 from vipc import limits
 from vipc.errors import InputError
 from vipc.experiments.assignments import assign, flattened
-from vipc.experiments.cases import Case, Scenario
+from vipc.experiments.cases import Case, Scenario, describe
 from vipc.experiments.environments import merged
 
 
@@ -26,7 +26,7 @@ def cross(
     grid: Mapping[str, Any] | None = None,
     start: float = 0.0,
 ) -> list[Case]:
-    """The rows for an `Experiment`. The keys of `settings`, of each condition and of `grid` are those of `--set`.
+    """The rows for an `Experiment`. `settings`, each condition and `grid` take the keys of `--set`.
 
     Args:
         envs: names, files, factories or `Scenario`s.
@@ -40,7 +40,9 @@ def cross(
     ]
     rows = [(each if isinstance(each, Case) else Case(Scenario(), each)).resolved() for each in controllers]
     named = (
-        list(references.items()) if isinstance(references, Mapping) else [("", each) for each in references]
+        list(references.items())
+        if isinstance(references, Mapping)
+        else [(describe(each), each) for each in references]
     )
     axes = {
         key: _axis(key, values) for key, values in flattened(grid or {}, [row.name for row in rows]).items()

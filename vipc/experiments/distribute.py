@@ -2,12 +2,13 @@
 
 import logging
 import os
+import sys
 import threading
 import warnings
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import CancelledError
 from concurrent.futures.process import BrokenProcessPool
-from contextlib import chdir, closing
+from contextlib import chdir, closing, redirect_stdout
 from functools import partial
 from typing import Any
 
@@ -23,14 +24,15 @@ _alone = threading.Lock()
 def distribute(
     function: Callable[[Any], Any], items: Sequence[Any], jobs: int, scheduler: str | None
 ) -> Iterator[tuple[int, Any]]:
-    """Each item's place and result, as they finish. The result is None if the item kills every worker that tries it."""
+    """Each item's place and result, as they finish. The result is None if the item kills its workers."""
     if scheduler is not None:
         return _on_cluster(function, items, scheduler)
     return _in_processes(function, items, jobs) if jobs != 1 else enumerate(map(function, items))
 
 
 def _placed(function: Callable[[Any], Any], place: int, item: Any) -> tuple[int, Any]:
-    return place, function(item)
+    with redirect_stdout(sys.stderr):  # a worker shares our standard output, which is for the result
+        return place, function(item)
 
 
 def _in_processes(

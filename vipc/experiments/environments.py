@@ -9,7 +9,7 @@ from typing import Any
 import gymnasium as gym
 
 from vipc import noise, references
-from vipc.descriptions import beside, match_keys, naming, read_description, spelling
+from vipc.descriptions import beside, match_keys, naming, read_description, spelling, take_text
 from vipc.errors import InputError, unknown
 from vipc.plugins import installed, load_plugin
 
@@ -43,11 +43,10 @@ def resolve_env(env: Any) -> tuple[Any, dict[str, Any]]:
 def _read_plant(path: Path) -> tuple[str, dict[str, Any]]:
     with naming(path):
         contents = match_keys(beside(path.parent, read_description(path)), ["env"], "key", others=True)
-        base = contents.pop("env", None)
-        if not isinstance(base, str) or base.lower().endswith(".toml"):
+        base = take_text(contents, "env", "mass-spring-damper")
+        if base.lower().endswith(".toml"):
             raise InputError(
-                'A plant description needs a line such as env = "mass-spring-damper", with a name, a URDF '
-                f"or a plug-in. Its keys are: {', '.join(contents) or 'none'}."
+                "env must be a name, a URDF or a plug-in, not another description. Copy its lines."
             )
         name, arguments = resolve_env(base)
         return name, arguments | match_arguments(name, contents)
@@ -93,7 +92,7 @@ def make_env(env: Any, /, **arguments: Any) -> gym.Env[Any, Any]:
         return _called(f"The environment {name}", env_maker(name), given)
     try:
         return gym.make(identifier, disable_env_checker=True, **given)
-    except TypeError as error:
+    except (TypeError, AttributeError) as error:  # Gymnasium reads some arguments before any check
         raise InputError(f"Cannot make the environment {name}: {error}") from error
 
 

@@ -54,7 +54,8 @@ class Experiment:
             seeds = range(integer("seeds", seeds, 1, limits.RUNS))
         if not 0 < len(cases) * len(seeds) <= limits.RUNS:
             raise InputError(
-                f"{len(cases):,} rows of {len(seeds):,} seeds must give 1 to {limits.RUNS:,} runs. Change either."
+                f"{len(cases):,} rows of {len(seeds):,} seeds must give 1 to {limits.RUNS:,} runs."
+                " Change either."
             )
         self.seeds = [integer("a seed", seed, 0, 2**63) for seed in seeds]
         if len(set(self.seeds)) < len(self.seeds):

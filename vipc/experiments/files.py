@@ -11,12 +11,13 @@ import numpy as np
 
 from vipc import limits
 from vipc.checks import integer, number
-from vipc.descriptions import beside, match_keys, naming, read_description
+from vipc.descriptions import beside, match_keys, naming, read_description, take_text
 from vipc.errors import InputError
-from vipc.experiments.assignments import declared_settings
 from vipc.experiments.cases import Case, Scenario, describe
 from vipc.experiments.crossing import cross
 from vipc.experiments.experiment import Experiment
+from vipc.experiments.fingerprints import versions
+from vipc.experiments.folder import log
 from vipc.experiments.store import read_manifest
 
 if TYPE_CHECKING:
@@ -40,7 +41,15 @@ def load_experiment(path: str | Path) -> Experiment:
     """From an experiment file, or from the results folder of an earlier run."""
     path = Path(path)
     if path.is_dir():
-        stored = read_manifest(path)
+        stored, now = read_manifest(path), versions()
+        if changed := [
+            f"{name} ({was}, now {now.get(name)})"
+            for name, was in stored.versions.items()
+            if was != now.get(name)
+        ]:
+            log.warning(
+                "%s was made with other versions of: %s. Digits may differ.", path, ", ".join(changed)
+            )
         return Experiment(stored.cases, stored.seeds, stored.baseline, stored.name, str(path))
     with naming(path):
         typed = match_keys(read_description(path), KEYS, "key")
@@ -105,11 +114,7 @@ def _entry(kind: str, entry: Any, more: tuple[str, ...] = ()) -> tuple[str, str,
     values = match_keys(
         entry if isinstance(entry, dict) else {kind: entry}, [kind, "name", *more], "key", others=True
     )
-    if kind not in values:
-        raise InputError(
-            f'Each table in {kind}s needs {kind} = "...". This one has: {", ".join(values) or "no key"}.'
-        )
-    return _text(kind, values.pop(kind)), _text("name", values.pop("name", "")), values
+    return take_text(values, kind, "NAME"), _text("name", values.pop("name", "")), values
 
 
 def _scenario(entry: Any, start: float) -> Scenario:
@@ -121,12 +126,12 @@ def _scenario(entry: Any, start: float) -> Scenario:
 def _case(entry: Any) -> Case:
     controller, name, settings = _entry("controller", entry)
     case = Case(Scenario(), controller, name=name).resolved()
-    settings = match_keys(settings, declared_settings(case.controller), "setting", others=True)
+    settings = match_keys(settings, case.declared()[0], "setting", others=True)
     return replace(case, settings={**case.settings, **settings})
 
 
 def _spaced(grid: dict[str, Any]) -> dict[str, Any]:
-    """Lists in place of `{from, to, count}`, whose values rise by equal factors, or by equal steps if `log = false`."""
+    """Lists in place of `{from, to, count}`: equal factors, or equal steps if `log = false`."""
     return {key: _values(each) if isinstance(each, dict) else each for key, each in grid.items()}
 
 

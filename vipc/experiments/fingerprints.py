@@ -10,9 +10,10 @@ import sys
 import sysconfig
 import uuid
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import asdict
 from functools import cache
-from importlib import machinery, metadata
+from importlib import machinery, metadata, util
 from pathlib import Path
 from typing import Any
 
@@ -64,7 +65,7 @@ def versions() -> dict[str, str]:
 
 
 def fingerprints(cases: Sequence[Case]) -> list[str]:
-    """A case that holds a Python object gets a new key every time, as nothing shows whether that has changed."""
+    """A case that holds a Python object gets a new key every time: nothing shows whether it changed."""
     content, code = cache(_content), cache(_code)
     common = json.dumps(versions(), sort_keys=True)
     keys = []
@@ -99,7 +100,11 @@ def _code(name: str, group: str) -> str:
         point, extra = spec.entry_point, repr(spec.kwargs)
         name = point if isinstance(point, str) else f"{getattr(inspect.getmodule(point), '__name__', '')}:"
     source = installed(group).get(name, name).rpartition(":")[0]
-    files = [Path(source).resolve()] if source.endswith(".py") else _module_files(source, sys.path)
+    files = (
+        [Path(source).resolve()]
+        if source.endswith(".py")
+        else _module_files(source, [*sys.path, os.getcwd()])
+    )
     if source == "__main__" or not files:
         return uuid.uuid4().hex
     digests = []
@@ -118,22 +123,25 @@ def _code(name: str, group: str) -> str:
 def _module_files(name: str, search: Sequence[str]) -> list[Path]:
     """The files that importing a module runs, found without running them."""
     files = []
-    for part in filter(None, name.split(".")):
+    for depth, part in enumerate(filter(None, name.split("."))):
         spec = machinery.PathFinder.find_spec(part, search)
+        with suppress(ValueError):
+            spec = spec or (None if depth else util.find_spec(part))  # an editable install is not on the path
         if spec is None:
             break
-        files += [Path(spec.origin)] if spec.origin else []
+        files += [Path(spec.origin)] if spec.origin and spec.has_location else []
         location = Path(spec.origin).parent if spec.origin and spec.origin.endswith("__init__.py") else None
         search = [str(location)] if location else [os.path.join(each, part) for each in search]
-    loaded = getattr(sys.modules.get(name), "__file__", None)  # an editable install is not on the path
-    return files or ([Path(loaded)] if loaded else [])
+    return files
 
 
 def _used_by(path: Path) -> list[Path]:
-    if path.suffix != ".py" or not path.is_file():
+    try:
+        tree = ast.parse(path.read_bytes() if path.suffix == ".py" else "")
+    except (OSError, SyntaxError, ValueError):  # loading it will say what is wrong
         return []
     found = []
-    for node in ast.walk(ast.parse(path.read_bytes())):
+    for node in ast.walk(tree):
         if isinstance(node, ast.Constant) and isinstance(node.value, str):
             found += [each for each in (Path(node.value), path.parent / node.value) if os.path.isfile(each)]
         elif isinstance(node, ast.Import | ast.ImportFrom):

@@ -4,11 +4,11 @@ import itertools
 import math
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import closing, suppress
+from dataclasses import replace
 
-from vipc.controllers.design import Recipe
-from vipc.controllers.registry import BUILT_IN, resolve
+from vipc.controllers.registry import BUILT_IN
 from vipc.descriptions import naming
-from vipc.errors import DesignError, InputError
+from vipc.errors import DesignError, InputError, VipcError, unknown
 from vipc.experiments.cases import Case
 from vipc.experiments.fingerprints import OPAQUE
 from vipc.experiments.worker import Job, controller_for, env_for
@@ -37,8 +37,14 @@ def plan(
             continue
         scenario = cases[indices[0]].scenario
         _refuse_opaque(scenario.env, scenario.arguments)
-        with naming(scenario.source):
-            env = env_for(scenario)
+        try:
+            with naming(scenario.source):
+                env = env_for(scenario)
+        except VipcError:
+            raise
+        except Exception:  # a plug-in's own fault, which the job will give as the status of these rows
+            jobs += [Job({index: cases[index]}, left[index], seeds[0]) for index in indices if index in left]
+            continue
         with closing(env):
             inner, linear = tracking_env(env), bare_linear_env(env) is not None
             scored_start(scenario.start, inner.dt, inner.steps)
@@ -56,26 +62,37 @@ def plan(
                 for index in (index for index in points if index in left):
                     for part in _parts(left[index], int(min(at_once, len(seeds)))):
                         jobs.append(Job({index: cases[index]}, part, seeds[0], keep))
-    return jobs
+    return jobs if workers else list(_joined(jobs))
+
+
+def _joined(jobs: Sequence[Job]) -> Iterator[Job]:
+    """In one process, the rows of a scenario can share its environment and its sampled reference."""
+
+    def kind(job: Job) -> object:
+        return job.swept and id(job), id(next(iter(job.cases.values())).scenario), job.seeds, job.trajectories
+
+    for _, group in itertools.groupby(jobs, kind):
+        parts = list(group)
+        yield replace(parts[0], cases={index: case for job in parts for index, case in job.cases.items()})
 
 
 def _refuse_opaque(*values: object) -> None:
     if OPAQUE in repr(values):
         raise InputError(
-            "These results were made with Python objects, which a folder does not hold. Rerun the script that made them."
+            "These results were made with Python objects, which a folder does not hold. Rerun their script."
         )
 
 
 def _check(case: Case, env: object) -> None:
     _refuse_opaque(case.controller, case.settings)
     with naming(case.source):
-        built_in = isinstance(case.controller, str) and isinstance(resolve(case.controller)[1], Recipe)
-        try:
-            with suppress(DesignError):  # the status of its own rows, as is whatever a plug-in raises
+        declared, others = case.declared()
+        for key in () if others else case.settings.keys() - set(declared):
+            raise unknown(f"{case.name} setting", key, declared)
+        # A plug-in's errors, and a design that does not suit the plant, are the status of their own rows.
+        if isinstance(case.controller, str) and case.controller in BUILT_IN:
+            with suppress(DesignError):
                 controller_for(case, env)
-        except (Exception, SystemExit) as error:
-            if built_in or (isinstance(error, InputError) and str(error).startswith(("Unknown", "Expected"))):
-                raise
 
 
 def _sweeps(points: Sequence[Case]) -> bool:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import lru_cache, partial
 from typing import TYPE_CHECKING, Any
 
@@ -13,6 +13,7 @@ from vipc.experiments.report import Report, Row, Table
 if TYPE_CHECKING:
     from vipc.experiments.results import Results
 
+LABELS = ("env", "condition", "reference", "controller")
 HEADINGS = {"steady_state_mae": "settled MAE", "action_peak": "peak action", "effort": "effort"}
 SHOWN_ROWS = 300  # past this, people see only the best point of each grid
 DRAWN_SCENARIOS = 30
@@ -48,9 +49,7 @@ def present(results: Results, per_joint: bool) -> Report:
 def _draw(results: Results, group: Sequence[int], kind: str, trajectories: Callable[[], Any]) -> Any:
     from vipc.experiments.outputs import plots
 
-    title = ", ".join(
-        filter(None, (results.labels[group[0]][name] for name in ("env", "condition", "reference")))
-    )
+    title = ", ".join(filter(None, (results.labels[group[0]][name] for name in LABELS[:3])))
     if kind == "effort":
         return plots.error_against_effort(title, [(results.cases[i].name, results.rows[i]) for i in group])
     lines = [
@@ -70,25 +69,35 @@ def best_points(results: Results, group: Sequence[int]) -> list[int]:
 
 
 def _table(name: str, title: str, rows: Sequence[Row], shown: Sequence[Row], baseline: str | None) -> Table:
+    return _trimmed(name, title, rows, [_line(row, baseline) for row in shown])
+
+
+def labeled_table(name: str, title: str, rows: Sequence[Row], headings: Mapping[str, str]) -> Table:
+    """People see each row's labels, its status if that is not "ok", and the columns that have a heading."""
+    lines = [
+        {key: row[key] for key in LABELS}
+        | {"status": "" if row.get("status") == "ok" else row.get("status", "")}
+        | {heading: cell(row.get(key)) for key, heading in headings.items()}
+        for row in rows
+    ]
+    return _trimmed(name, title, rows, lines)
+
+
+def _trimmed(name: str, title: str, rows: Sequence[Row], lines: Sequence[Row]) -> Table:
     """A label that all rows share moves to the title, and a column that is empty goes."""
     shared = [key for key in ("env", "condition") if len({row[key] for row in rows}) == 1]
-    lines = [_line(row, shared, baseline) for row in shown]
-    filled = [key for key in lines[0] if any(line[key] for line in lines)]
+    kept = [key for key in lines[0] if key not in shared and any(line[key] for line in lines)]
     place = ", ".join(filter(None, (rows[0][key] for key in shared)))
     return Table(
         name,
         f"{title}: {place}" if place else title,
         rows,
-        [{key: line[key] for key in filled} for line in lines],
+        [{key: line[key] for key in kept} for line in lines],
     )
 
 
-def _line(row: Row, shared: Sequence[str], baseline: str | None) -> dict[str, str]:
-    line = {
-        key: row.get(key, "")
-        for key in ("env", "condition", "reference", "controller", "joint")
-        if key not in shared
-    }
+def _line(row: Row, baseline: str | None) -> dict[str, str]:
+    line = {key: row.get(key, "") for key in (*LABELS, "joint")}
     ok = row["status"] == "ok"
     count = f" ({row['failures']} of {row['seeds']})" if row["seeds"] > 1 else ""
     line["MAE"] = _interval(row, "mae") if ok else row["status"] + count
@@ -108,18 +117,22 @@ def _notes(results: Results) -> list[str]:
         "MAE is the mean of |position - reference|, and settled MAE the same over the second half. Effort is "
         "the action beyond what the reference needs, where 1 is the limit for fair tuning."
     ]
-    if starts := sorted({case.scenario.start for case in results.cases} - {0}):
-        notes.append(f"Where it is set, scoring starts at {' or '.join(f'{each:g}' for each in starts)} s.")
+    if any(starts := sorted({case.scenario.start for case in results.cases})):
+        notes.append(f"Scoring starts at {' or '.join(f'{each:g}' for each in starts)} s.")
     if len(results.seeds) > 1:
         notes.append(
             f"Means of {len(results.seeds)} seeds, with the same noise for every controller. ± is the 95% "
             "confidence interval, where runs differ. * marks the best only if its paired difference from "
             "every other row is real at that level."
         )
-    failures = [row for row in results.rows if row["status"] != "ok"]
-    for row in failures[:NAMED_FAILURES]:
-        place = ", ".join(filter(None, (row[key] for key in ("env", "condition", "reference"))))
-        notes.append(f"{row['controller']} on {place}: {row['status']}: {row['reason'].rstrip('.')}.")
+    failures: dict[tuple[str, ...], list[dict[str, Any]]] = {}
+    for case, row in zip(results.cases, results.rows, strict=True):
+        if row["status"] != "ok":
+            failures.setdefault((case.name, *(row[key] for key in LABELS[:3])), []).append(row)
+    for (_, *place), (row, *others) in list(failures.items())[:NAMED_FAILURES]:
+        more = f" {len(others):,} more points of its grid failed." if others else ""
+        cause = f"{row['status']}: {row['reason'].rstrip('.')}"
+        notes.append(f"{row['controller']} on {', '.join(filter(None, place))}: {cause}.{more}")
     if len(failures) > NAMED_FAILURES:
-        notes.append(f"{len(failures) - NAMED_FAILURES:,} more rows failed. CSV and JSON give each reason.")
+        notes.append("More rows failed. CSV and JSON give each reason.")
     return notes

@@ -17,7 +17,7 @@ from vipc.checks import Array
 from vipc.errors import InputError, unknown
 from vipc.experiments import statistics, store
 from vipc.experiments.cases import Case, describe
-from vipc.experiments.fingerprints import fingerprints, storable
+from vipc.experiments.fingerprints import storable
 from vipc.experiments.folder import Folder
 from vipc.experiments.outputs.text import as_csv, as_terminal
 from vipc.experiments.presentation import present
@@ -40,9 +40,10 @@ class Results:
     records: Sequence[Mapping[int, dict[str, Any]]]
     keys: Sequence[str]
     folder: Path | None = None
+    loaded: bool = False
 
     def facts(self, index: int) -> dict[str, Any]:
-        """The reference, dt, duration, joints, uses and full settings of a case. Empty if it could not run."""
+        """A case's reference, dt, duration, joints, uses and full settings. Empty if it could not run."""
         return self.records[index][self.seeds[0]].get("facts", {})
 
     def scores(self, index: int, name: str = "mae") -> Array:
@@ -66,14 +67,8 @@ class Results:
             own = next((self.facts(index)["reference"] for index in group if self.facts(index)), "")
             for index in group:
                 case = self.cases[index]
-                env, condition, reference = case.scenario.labels
                 varied = {**case.scenario.varied, **case.varied}
-                labels[index] = {
-                    "env": env,
-                    "condition": condition,
-                    "reference": reference or own,
-                    "controller": case.label,
-                }
+                labels[index] = case.labels | {"reference": case.scenario.reference or own}
                 labels[index] |= {
                     f"grid.{key}": value if isinstance(value, int | float) else describe(value)
                     for key, value in varied.items()
@@ -152,14 +147,14 @@ class Results:
         )
 
     def trajectory(self, index: int) -> Trajectory | None:
-        """A case's first seed: from the folder, or else simulated again. None if neither can be done."""
+        """A case's first seed: from the folder or, unless these results were loaded, simulated again."""
         case, name = (
             self.cases[index],
             store.trajectory_name(self.cases[index], self.keys[index], self.seeds[0]),
         )
         if self.folder and (store.home(self.folder) / name).exists():
             return store.read_trajectory(store.home(self.folder) / name)
-        if not self.facts(index) or (self.keys[index] and fingerprints([case]) != [self.keys[index]]):
+        if self.loaded or not self.facts(index):
             return None
         with closing(env_for(case.scenario)) as env:
             trajectory = trajectory_of(simulate(env, controller_for(case, env), self.seeds[0]))
@@ -171,7 +166,7 @@ class Results:
         return present(self, per_joint)
 
     def save(self, out: str | Path | None = None, report: Report | None = None) -> None:
-        """Write the tables, plots and report, every run's scores and the settings in use. By default, to `folder`."""
+        """Write tables, plots, report, each run's scores and the settings in use; by default to `folder`."""
         from vipc.experiments.outputs.save import save_report
 
         if (out := out or self.folder) is None:
@@ -200,5 +195,12 @@ def load_results(folder: str | Path) -> Results:
     if missing := sum(seed not in each for each in records for seed in manifest.seeds):
         raise InputError(f"{folder} still lacks {missing:,} runs. Finish them with: vipc run {folder}")
     return Results(
-        manifest.name, manifest.cases, manifest.seeds, manifest.baseline, records, manifest.keys, Path(folder)
+        manifest.name,
+        manifest.cases,
+        manifest.seeds,
+        manifest.baseline,
+        records,
+        manifest.keys,
+        Path(folder),
+        True,
     )

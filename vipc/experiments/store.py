@@ -44,7 +44,9 @@ def write_manifest(
     baseline: str | None,
     keys: Sequence[str],
 ) -> None:
-    """Make the folder this experiment's. Another's results move to `earlier/`, where they can still be loaded."""
+    """Make the folder this experiment's. Another's results move to `earlier/`, and still load from there."""
+
+    start = home(folder.path)
 
     def stored(part: Case | Scenario) -> dict[str, Any]:
         values = {
@@ -53,9 +55,7 @@ def write_manifest(
             if each.name not in ("scenario", "source")
         }
         return {
-            key: map_files(value, lambda path: os.path.relpath(path, folder.path))
-            if key in _WITH_PATHS
-            else value
+            key: map_files(value, lambda path: os.path.relpath(path, start)) if key in _WITH_PATHS else value
             for key, value in storable(values).items()
         }
 

@@ -1,7 +1,6 @@
 """Simulating and scoring runs, in this process or in another."""
 
 import copy
-import inspect
 import os
 import traceback
 from collections.abc import Iterator, Sequence
@@ -64,10 +63,11 @@ def env_for(scenario: Scenario, **more: Any) -> Any:
 
 def controller_for(case: Case, env: Any) -> Any:
     """A user's object is copied, so that no run sees what another left in it."""
-    given = case.controller
-    if hasattr(given, "reset") and callable(given) and not inspect.isclass(given):
-        return copy.deepcopy(given)
-    return make_controller(given, env, **case.settings)
+    return (
+        copy.deepcopy(case.controller)
+        if case.is_made
+        else make_controller(case.controller, env, **case.settings)
+    )
 
 
 def trajectory_of(run: Run) -> Trajectory:

@@ -9,6 +9,7 @@ import numpy as np
 from vipc import limits
 from vipc.checks import Array, integer
 from vipc.controllers.controller import Controller
+from vipc.controllers.policy import is_policy
 from vipc.controllers.registry import make_controller
 from vipc.envs.base import TrackingEnv
 from vipc.envs.linear import LinearEnv
@@ -56,11 +57,11 @@ def simulate(env: Any, controller: Any, seed: int | None = 0, *, record: bool = 
 
     Args:
         env: a vipc environment. Wrappers are honored.
-        controller: any object with `reset()` and a call, or a name for `make_controller`.
+        controller: any object with `reset()` and a call, or a name or policy for `make_controller`.
         record: keep a built-in controller's beliefs, errors, F and learned values in `Run.trace`.
     """
     inner = tracking_env(env)
-    if isinstance(controller, str | os.PathLike):
+    if isinstance(controller, str | os.PathLike) or is_policy(controller):
         controller = make_controller(controller, env)
     if not callable(controller) or not hasattr(controller, "reset") or isinstance(controller, type):
         raise InputError(f"A controller is an object with reset() and a call, got {controller!r}.")

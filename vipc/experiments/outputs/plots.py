@@ -33,7 +33,7 @@ def thinned(time: Array, values: Array) -> tuple[Array, Array]:
 
 
 def over_time(title: str, kind: str, lines: Sequence[Line], joints: Sequence[str] = ()) -> Figure:
-    """`kind` is "response", "error" or "action". A run that diverged is drawn and labeled, but sets no limits."""
+    """`kind` is "response", "error" or "action". A diverged run is labeled, and sets no axis limits."""
     drawn = [(index, line, line.trajectory) for index, line in enumerate(lines) if line.trajectory]
     field = "action" if kind == "action" else "position"
     columns = drawn[0][2][field].shape[1] if drawn else 1

@@ -41,7 +41,7 @@ def cell(value: Any) -> str:
     if isinstance(value, bool | np.bool_):
         return "yes" if value else "no"
     if isinstance(value, float | np.floating):
-        plain = 0.01 <= abs(value) < 999.5
+        plain = 0.01 <= abs(float(value)) < 999.5
         return (
             ""
             if math.isnan(value)
@@ -51,6 +51,8 @@ def cell(value: Any) -> str:
             if value
             else "0"
         )
+    if isinstance(value, list):
+        return ", ".join(map(cell, value))
     text = "" if value is None else str(value)
     return text if text.isprintable() else "".join(each if each.isprintable() else " " for each in text)
 
@@ -119,7 +121,6 @@ def as_markdown(report: Report) -> str:
 
 
 def _latex(text: str) -> str:
-    # pdfLaTeX stops at a character that its fonts lack, so those past Latin-1 and Latin Extended-A show as codes.
     escaped = "".join(
         _LATEX.get(each, each if _typeset(each) else f"U+{ord(each):04X}") for each in cell(text)
     )
@@ -127,12 +128,12 @@ def _latex(text: str) -> str:
 
 
 def _typeset(character: str) -> bool:
+    """pdfLaTeX stops at a character that its default fonts lack, so any other shows as its code."""
     return (
-        (unicodedata.normalize("NFD", character)[0].isascii()
+        unicodedata.normalize("NFD", character)[0].isascii()
         and ord(character) < 0x180
-        and character not in "ĄąĘęĮįŲų")
-        or character in "ßØøÆæŁłµ°"
-    )
+        and character not in "ĄąĘęĮįŲų"
+    ) or character in "ßØøÆæŁłµ°"
 
 
 def as_latex(report: Report) -> str:

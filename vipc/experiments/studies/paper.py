@@ -39,8 +39,11 @@ def beside_published(results: Results, report: Report) -> Report:
     shown = [_after_mae(line, value) for line, value in zip(table.shown or (), values, strict=True)]
     facts = next(filter(None, map(results.facts, range(len(rows)))), SETTINGS)
     notes = [
-        '"paper" is Table I of Baioumy, Mattamala and Hawes. The paper gives no gains, time step or duration, so '
-        f"the match is loose. Ours: dt = {facts['dt']:g} s, {facts['duration']:g} s from rest at 0, |action| <= 50 N, "
+        '"paper" is Table I of Baioumy, Mattamala and Hawes. The paper gives no gains, time step or '
+        "duration, so "
+        ""
+        f"the match is loose. Ours: dt = {facts['dt']:g} s, {facts['duration']:g} s "
+        "from rest at 0, |action| <= 50 N, "
         "and these settings (--out saves all of them):",
         *_gains(results),
     ]

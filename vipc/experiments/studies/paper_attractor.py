@@ -51,8 +51,8 @@ def _runs(options: Options, **changes: Any) -> dict[float, Run]:
 
 def _note(given: Mapping[str, Any]) -> str:
     return (
-        "For Figures 1 and 2 the paper gives the start (-0.5 m, -1 m/s), but no gains, target, time step or duration. "
-        "Ours, with the gains of the first author's public example by default: "
+        "For Figures 1 and 2 the paper gives the start (-0.5 m, -1 m/s), but no gains, target, time step "
+        "or duration. Ours, with the gains of the first author's public example by default: "
         f"{', '.join(f'{key} = {value}' for key, value in given.items() if key != 'inverse_tau')}."
     )
 

@@ -1,0 +1,160 @@
+"""Tuning the rows of an experiment, each with the same budget."""
+
+import warnings
+from collections.abc import Callable, Sequence
+from contextlib import closing, suppress
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from vipc.controllers.files import read_settings, settings_text
+from vipc.controllers.registry import resolve
+from vipc.descriptions import read_description
+from vipc.errors import InputError
+from vipc.experiments.cases import Case
+from vipc.experiments.distribute import LOST, distribute
+from vipc.experiments.experiment import Experiment, check_jobs
+from vipc.experiments.fingerprints import fingerprints
+from vipc.experiments.folder import Folder, file_name
+from vipc.experiments.planning import plan
+from vipc.experiments.presentation import labeled_table
+from vipc.experiments.report import Progress, Report
+from vipc.experiments.worker import env_for, failure
+from vipc.tuning.tune import tune
+
+HEADINGS = {
+    "mae": "MAE",
+    "default_mae": "untuned",
+    "held_out_mae": "held-out MAE",
+    "held_out_default_mae": "held-out untuned",
+    "effort": "effort",
+    "sensitivity_peak": "sensitivity peak",
+    "within_limits": "within limits",
+    "evaluations": "evaluations",
+}
+
+
+class Tuned(NamedTuple):
+    """`case` has the tuned settings, or its own if tuning failed. `summary` has a "status" and the scores."""
+
+    case: Case
+    summary: dict[str, Any]
+
+
+def tune_cases(
+    cases: Sequence[Case],
+    *,
+    seed: int = 0,
+    budget: int | None = None,
+    jobs: int = 1,
+    scheduler: str | None = None,
+    out: Path | None = None,
+    progress: Progress = lambda done, total: None,
+) -> list[Tuned]:
+    """Settings from a file are where the search starts, and others stay fixed.
+
+    Each result is saved at once in the folder `out`, or as the file `out` if that ends in ".toml",
+    and is not tuned again while nothing changes. After Ctrl-C, the list holds those that were reached.
+    """
+    check_jobs(jobs)
+    cases = Experiment(cases).cases
+    plan(cases, [seed], {index: [seed] for index in range(len(cases))}, workers=False, trajectories=False)
+    paths = _paths(cases, out) if out else []
+    keys = [
+        f"{key}/{seed}/{budget}/{sorted(_fixed(case))}"
+        for key, case in zip(fingerprints(cases), cases, strict=True)
+    ]
+    found = {i: each for i, path in enumerate(paths) if (each := _stored(cases[i], path, keys[i]))}
+    left = [index for index in range(len(cases)) if index not in found]
+    here = scheduler is None and (jobs == 1 or len(left) < 2)
+
+    def advance(done: int, total: int, best: float) -> None:
+        progress(len(found) * total + done, len(cases) * total)
+
+    work = partial(_tune, seed=seed, budget=budget, progress=advance if here else False)
+    with suppress(KeyboardInterrupt):
+        for place, result in distribute(
+            work, [cases[index] for index in left], 1 if here else jobs, scheduler
+        ):
+            index = left[place]
+            found[index] = case, summary = result or Tuned(cases[index], {"status": "error", "reason": LOST})
+            if paths and summary["status"] == "ok":
+                scores = {name: value for name, value in summary.items() if name != "status"}
+                origin = (
+                    {name: text for name, text in case.labels.items() if text and name != "controller"}
+                    | scores
+                    | {"key": keys[index]}
+                )
+                text = settings_text(case.controller, case.settings, origin, paths[index].parent)
+                Folder(paths[index].parent).write({paths[index].name: text.encode()})
+            if not here:
+                progress(len(found), len(cases))
+            if summary.get("interrupted"):
+                break
+    return [
+        Tuned(case, summary | ({"file": str(paths[index])} if paths and summary["status"] == "ok" else {}))
+        for index, (case, summary) in sorted(found.items())
+    ]
+
+
+def _paths(cases: Sequence[Case], out: Path) -> list[Path]:
+    if out.suffix.lower() == ".toml":
+        if len(cases) > 1:
+            raise InputError(
+                f"{out} can hold one controller, and {len(cases)} rows are to be tuned. "
+                "Name a folder, or one controller and one reference."
+            )
+        return [out]
+    scenarios = list(dict.fromkeys(case.scenario.labels for case in cases))
+    numbers = [f"{scenarios.index(case.scenario.labels) + 1}-" * (len(scenarios) > 1) for case in cases]
+    return [
+        out / f"{number}{file_name(case.label)}.toml" for number, case in zip(numbers, cases, strict=True)
+    ]
+
+
+def _stored(case: Case, path: Path, key: str) -> Tuned | None:
+    with suppress(InputError):
+        summary = read_description(path).get("tuning")
+        if isinstance(summary, dict) and summary.pop("key", None) == key and not summary.get("interrupted"):
+            return Tuned(replace(case, settings=read_settings(path)[1]), {"status": "ok"} | summary)
+    return None
+
+
+def _fixed(case: Case) -> dict[str, Any]:
+    start = resolve(case.source)[2] if case.source else {}
+    return {name: value for name, value in case.settings.items() if repr(value) != repr(start.get(name))}
+
+
+def _tune(case: Case, seed: int, budget: int | None, progress: Callable[..., None] | bool) -> Tuned:
+    with closing(env_for(case.scenario)) as env, warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "No setting of")  # the table says so
+        try:
+            options: dict[str, Any] = {"budget": budget, "start": case.scenario.start, "progress": progress}
+            controller = tune(env, case.source or case.controller, seed, **options, **_fixed(case))
+            return Tuned(
+                replace(case, settings=controller.given), {"status": "ok"} | controller.tuning.summary()
+            )
+        except Exception as error:
+            return Tuned(case, dict(zip(("status", "reason"), failure(error), strict=True)))
+
+
+def tuning_report(results: Sequence[Tuned]) -> Report:
+    rows = [case.labels | summary | {"settings": dict(case.settings)} for case, summary in results]
+    table = labeled_table("tuning", "Tuning", rows, HEADINGS | {"file": "saved as"})
+    notes = [
+        "The limits are an effort of 1 and a sensitivity peak of 2. Held-out runs have other seeds, and the "
+        "reference at other speeds."
+    ]
+    for row in rows:
+        if row["status"] != "ok":
+            notes.append(f"{row['controller']} was not tuned: {row['reason']}")
+        elif row["interrupted"]:
+            notes.append(f"{row['controller']} was interrupted, and has the best settings so far.")
+        elif not row["within_limits"]:
+            notes.append(f"No setting of {row['controller']} met the limits. It has the nearest stable one.")
+    return Report("Tuning", [table], notes=notes)
+
+
+def was_interrupted(results: Sequence[Tuned], cases: Sequence[Case]) -> bool:
+    return len(results) < len(cases) or any(summary.get("interrupted") for _, summary in results)

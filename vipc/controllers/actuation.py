@@ -8,7 +8,7 @@ from vipc.checks import Array
 from vipc.controllers.frame import Frame
 from vipc.models.dynamics import inverse_dynamics, mass_matrix
 from vipc.models.mechanical import MechanicalModel
-from vipc.numerics.jit import implements, kernel
+from vipc.numerics.jit import implements, inlined, size_of, sized
 from vipc.numerics.machine import Machine, advance
 from vipc.numerics.small import copy, dot, invert, limited
 from vipc.numerics.stepper import tick
@@ -17,6 +17,7 @@ from vipc.numerics.stepper import tick
 class Actuation(NamedTuple):
     """A model over one step. Position is taken at mid-step, and damping adds `armature` to the mass."""
 
+    joints: Any  # for `size_of`
     body: Any
     theta: Array
     dt: float
@@ -33,6 +34,7 @@ def actuation_for(frame: Frame) -> Actuation:
     assert isinstance(task.model, MechanicalModel)
     body, theta = task.model.body(), task.model.theta.copy()
     return Actuation(
+        sized(n, n == 1),
         body,
         theta,
         task.dt,
@@ -45,37 +47,39 @@ def actuation_for(frame: Frame) -> Actuation:
     )
 
 
-@kernel
+@inlined
 def mid_step(model: Actuation, state: Array) -> None:
-    n = len(model.middle)
+    n = size_of(model.joints)
     for joint in range(n):
         model.middle[joint] = state[joint] + model.dt / 2 * state[n + joint]
 
 
-@kernel
+@inlined
 def step_force(model: Actuation, state: Array, acceleration: Array, force: Array) -> None:
     """The held force that changes the velocity by `acceleration` times dt."""
     mid_step(model, state)
-    inverse_dynamics(model.body, model.theta, model.middle, state[len(force) :], acceleration, force)
-    for joint in range(len(force)):
+    inverse_dynamics(
+        model.body, model.theta, model.middle, state[size_of(model.joints) :], acceleration, force
+    )
+    for joint in range(size_of(model.joints)):
         force[joint] += model.armature[joint] * acceleration[joint]
 
 
-@kernel
+@inlined
 def step_mass(model: Actuation, state: Array) -> None:
     mid_step(model, state)
-    mass_matrix(model.body, model.theta, model.middle, state[len(model.mass) :], model.mass)
-    for joint in range(len(model.mass)):
+    mass_matrix(model.body, model.theta, model.middle, state[size_of(model.joints) :], model.mass)
+    for joint in range(size_of(model.joints)):
         model.mass[joint, joint] += model.armature[joint]
-        copy(model.mass[joint], model.mobility[joint])
-    invert(model.mobility, len(model.mass))
+        copy(model.mass[joint], model.mobility[joint], size_of(model.joints))
+    invert(model.mobility, size_of(model.joints))
 
 
-@kernel
+@inlined
 def limit_force(model: Actuation, force: Array) -> bool:
     """Clip the force, keep what was cut in `model.excess`, and say whether anything was."""
     cut = False
-    for joint in range(len(force)):
+    for joint in range(size_of(model.joints)):
         allowed = limited(force[joint], -model.limit[joint], model.limit[joint])
         model.excess[joint], force[joint] = force[joint] - allowed, allowed
         cut |= model.excess[joint] != 0
@@ -90,11 +94,11 @@ class ThroughModel(NamedTuple):
 
 
 @implements(tick, ThroughModel)
-@kernel
+@inlined
 def tick_through_model(
     core: ThroughModel, incoming: Array, table: Array, column: int, outgoing: Array
 ) -> None:
-    machine, model, n = core.machine, core.model, len(core.model.limit)
+    machine, model, n = core.machine, core.model, size_of(core.model.joints)
     force, acceleration, state = outgoing[:n], outgoing[n : 2 * n], outgoing[2 * n : 4 * n]
     advance(machine, incoming, table, column, 1, outgoing[n:])
     step_force(model, state, acceleration, force)

@@ -13,7 +13,7 @@ import numpy as np
 
 from vipc.checks import Array
 from vipc.numerics.jit import inlined, kernel, size_of, sized
-from vipc.numerics.small import dot, invert
+from vipc.numerics.small import dot, invert, is_single_joint
 
 GREEDY_PASSES = 8  # these may change many bounds at once; later ones change few, and must converge
 
@@ -51,7 +51,7 @@ def new_chain(
     A: Array, B: Array, Q: Array, final: Array, R: Array, slack: Array | None, horizon: int
 ) -> Chain:
     n, m = B.shape
-    small = (n, m) == (2, 1)  # one joint is common enough to be worth code of its own size
+    small = is_single_joint(B)
 
     def stages(*shape: int) -> Array:
         return np.zeros((horizon, *shape))
@@ -147,7 +147,7 @@ def factor(c: Chain, top: int) -> None:
                     S[i, j] = S[j, i] = value
 
 
-@kernel
+@inlined
 def _backward(c: Chain, top: int) -> None:
     """The linear part, so that u[k] = offset[k] - gain[k] x[k]."""
     n, m = size_of(c.states), size_of(c.inputs)
@@ -167,7 +167,7 @@ def _backward(c: Chain, top: int) -> None:
             c.slope[k, i] = carried - dot(c.Q[i], c.goal[k - 1], n)
 
 
-@kernel
+@inlined
 def _forward(c: Chain, greedy: bool) -> float:
     """Roll the law out into `trial`, and return how far the plan can move toward it within the bounds.
 
@@ -192,7 +192,7 @@ def _forward(c: Chain, greedy: bool) -> float:
     return reach
 
 
-@kernel
+@inlined
 def _release(c: Chain) -> bool:
     """Free the actions that F pulls away from their bounds."""
     n, m, released = size_of(c.states), size_of(c.inputs), False
@@ -207,7 +207,7 @@ def _release(c: Chain) -> bool:
     return released
 
 
-@kernel
+@inlined
 def solve(c: Chain) -> None:
     """Minimize F from `path[0]`, starting from the last plan moved on by one step."""
     n, m, last = size_of(c.states), size_of(c.inputs), len(c.plan) - 1
@@ -224,7 +224,8 @@ def solve(c: Chain) -> None:
             for u in range(m):
                 if c.bound[k, u] != c.factored[k, u]:
                     changed = k
-        factor(c, changed)
+        if changed >= 0:
+            factor(c, changed)
         _backward(c, changed if attempt else last)
         greedy = attempt < GREEDY_PASSES
         reach = _forward(c, greedy)
@@ -240,7 +241,7 @@ def solve(c: Chain) -> None:
             return
 
 
-@kernel
+@inlined
 def plan_energy(c: Chain) -> float:
     """F at the plan."""
     n, m, total, miss = size_of(c.states), size_of(c.inputs), 0.0, c.work[0, 0]

@@ -24,9 +24,9 @@ def build(task: Task, settings: Settings) -> Design:
     return lqg_design(Frame.of_model(task), settings)
 
 
-def lqg_design(frame: Frame, settings: Settings, disturbance: bool = False) -> Design:
+def lqg_design(frame: Frame, settings: Settings, disturbance: bool = False, damping_ratio: float = 1.0) -> Design:
     """u = feedforward + K (target - belief) - disturbance, on a Kalman filter that uses the present measurement."""
-    bandwidth, Q, R = weights_for(frame, settings)
+    bandwidth, Q, R = weights_for(frame, settings, damping_ratio)
     joints = frame.task.joints
     Q, R = settings.precision("state_weight", joints, Q), settings.precision("action_weight", joints, R)
     enabled, function = feedforward_option(settings.other("feedforward", True))

@@ -6,26 +6,29 @@ therefore descends the F of the part that it alone explains: the sensors' that o
 one innovation to the next, the model's those of its running means over a short and a long time.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from vipc.checks import Array
 from vipc.controllers.estimator import Estimator, assumed_noise
-from vipc.numerics.jit import kernel
-from vipc.numerics.small import limited
+from vipc.controllers.frame import impedance
+from vipc.numerics.jit import inlined, size_of, sized
+from vipc.numerics.small import is_single_joint, limited
 
 OUTLIER = 25.0  # a squared error this many times its variance is five standard deviations out
 STEEPEST = 20.0  # bounds the slope of F in a logarithm
 
 
 class Noises(NamedTuple):
-    adapts: bool  # whether variances are learned; surprise is always watched
+    outputs: Any  # sizes, for `size_of`
+    inputs: Any
     dt: float
     bandwidth: float
     rate: float
     direction: Array  # (outputs, inputs): how a force shows in the measurements
-    can_freeze: Array  # a noisy sensor never repeats a reading
+    noisy: Array  # which sensors are declared so
+    velocity: Array  # for each sensor, the one that measures its joint's velocity, or -1
     sensor_floor: Array
     bounds: Array  # (2 scales, low and high, inputs)
     # The rest changes.
@@ -38,7 +41,7 @@ class Noises(NamedTuple):
     used: Array  # the variance for each of this sample's readings
 
 
-def new_noises(kalman: Estimator, bandwidth: float, rate: float, adapts: bool) -> Noises:
+def new_noises(kalman: Estimator, bandwidth: float, rate: float) -> Noises:
     frame, dt = kalman.frame, kalman.frame.task.dt
     plant, sensor = frame.plant, 1 / np.diag(kalman.sensory)
     held = np.block([[plant.A, plant.B], [np.eye(plant.inputs, plant.states + plant.inputs, plant.states)]])
@@ -53,12 +56,14 @@ def new_noises(kalman: Estimator, bandwidth: float, rate: float, adapts: bool) -
     ]
     noisy = frame.task.measurement_noise > 0
     return Noises(
-        adapts,
+        sized(plant.outputs, is_single_joint(plant.B)),
+        sized(plant.inputs, is_single_joint(plant.B)),
         dt,
         bandwidth,
         rate,
         np.ascontiguousarray(direction),
         noisy,
+        np.full(plant.outputs, -1) if impedance(frame.task) is None else np.tile(frame.task.untracked, 2),
         np.where(
             noisy, np.minimum(sensor, frame.task.measurement_noise**2) / 100, assumed_noise(frame.task) ** 2
         ),
@@ -73,24 +78,27 @@ def new_noises(kalman: Estimator, bandwidth: float, rate: float, adapts: bool) -
     )
 
 
-@kernel
+@inlined
 def weigh_sensors(noises: Noises, measurement: Array, innovation: Array, predicted: Array) -> None:
     """Learn each sensor's variance, and set the one to use now. `predicted` is the belief's own share of S."""
     recent = noises.recent
-    for i in range(len(innovation)):
-        frozen = noises.can_freeze[i] and measurement[i] == recent[0, i]
+    for i in range(size_of(noises.outputs)):
+        # A noisy sensor never repeats a reading, and none does while its joint moves.
+        witness = noises.velocity[i]
+        moves = witness >= 0 and measurement[witness] ** 2 > OUTLIER * noises.sensor[witness]
+        frozen = measurement[i] == recent[0, i] and (noises.noisy[i] or moves)
         rough = (innovation[i] - recent[1, i]) ** 2 / 2
-        if noises.adapts and not frozen:
+        if not frozen:
             # Noise is rough all the time; a jump in the state is so only for two samples.
             sample = min(rough, OUTLIER * max(noises.roughness[i], recent[3, i]))
             noises.roughness[i] += min(1.0, noises.rate * noises.dt) * (sample - noises.roughness[i])
             noises.sensor[i] = max(
                 noises.roughness[i] - predicted[i],
-                noises.roughness[i] * noises.can_freeze[i] / 4,
+                noises.roughness[i] * noises.noisy[i] / 4,
                 noises.sensor_floor[i],
             )
         noises.used[i] = np.inf if frozen else noises.sensor[i]
-        if noises.can_freeze[i] and rough > OUTLIER * (noises.used[i] + predicted[i]):
+        if noises.noisy[i] and rough > OUTLIER * (noises.used[i] + predicted[i]):
             noises.used[i] = rough
         recent[0, i], recent[1, i], recent[3, i], recent[2, i] = (
             measurement[i],
@@ -100,14 +108,18 @@ def weigh_sensors(noises: Noises, measurement: Array, innovation: Array, predict
         )
 
 
-@kernel
-def weigh_model(noises: Noises, innovation: Array, predicted: Array) -> bool:
-    """Learn the model's variances. Returns whether a surprise has just begun."""
-    step, before, after = noises.bandwidth * noises.dt, 0.0, 0.0
-    for j in range(len(noises.surprise)):
-        before = max(before, noises.surprise[j])
+@inlined
+def weigh_model(noises: Noises, innovation: Array, predicted: Array) -> None:
+    """Learn the model's variances."""
+    step = noises.bandwidth * noises.dt
+    # A weak prior on the filter's gain. Near 1 the innovations no longer tell whether it is too high,
+    # and near 0 too low a gain costs more than too high a one.
+    tolerated = 0.9
+    for i in range(size_of(noises.outputs)):
+        tolerated = max(tolerated, 0.9 + 0.6 * predicted[i] / (predicted[i] + noises.used[i]))
+    for j in range(size_of(noises.inputs)):
         score, information = 0.0, 0.0
-        for i in range(len(innovation)):
+        for i in range(size_of(noises.outputs)):
             weight = noises.direction[i, j] / (predicted[i] + noises.used[i])
             score += weight * innovation[i]
             information += weight * noises.direction[i, j]
@@ -124,19 +136,16 @@ def weigh_model(noises: Noises, innovation: Array, predicted: Array) -> bool:
                 noises.surprise[j] = min(
                     max(noises.surprise[j], 1.0) + 2 * step * np.log(size / OUTLIER), max(room, 1.0)
                 )
-            if noises.adapts:
-                moved = noises.model[scale, j] + noises.rate * step / 20 * (min(size, STEEPEST) - 1)
-                noises.model[scale, j] = limited(moved, low, high)
-        after = max(after, noises.surprise[j])
-    return before < 0.1 <= after
+            moved = noises.model[scale, j] + noises.rate * step / 20 * (min(size, STEEPEST) - tolerated)
+            noises.model[scale, j] = limited(moved, low, high)
 
 
-@kernel
+@inlined
 def force_variance(noises: Noises, j: int) -> float:
     return np.exp(noises.model[0, j] + noises.surprise[j])
 
 
-@kernel
+@inlined
 def disturbance_variance(noises: Noises, j: int) -> float:
     """A surprise also lets the disturbance move at its full rate."""
     speed = min(noises.model[1, j] + 4 * noises.surprise[j], noises.bounds[1, 1, j])

@@ -9,21 +9,21 @@ import numpy as np
 
 from vipc import limits
 from vipc.checks import Array
-from vipc.controllers import estimator, parameters, weights
+from vipc.controllers import estimator, fitting, weights
 from vipc.controllers.actuation import actuation_for
 from vipc.controllers.belief import new_belief
 from vipc.controllers.chain import factor, new_chain
 from vipc.controllers.design import Design, Recipe
 from vipc.controllers.estimator import estimator_for
 from vipc.controllers.feed import Feed, feedforward_option, holds
+from vipc.controllers.fitting import learnable, new_fit
 from vipc.controllers.frame import Frame
 from vipc.controllers.inference import ModelPlanner, Planner, shown_sizes
 from vipc.controllers.learning import LEARNING_RATE
 from vipc.controllers.lqg import lqg_equations
 from vipc.controllers.noise_learning import new_noises
-from vipc.controllers.parameters import learnable, new_parameters
 from vipc.controllers.settings import Setting, Settings
-from vipc.controllers.weights import regulator, weights_for
+from vipc.controllers.weights import LEARNED_DAMPING, regulator, weights_for
 from vipc.errors import InputError
 from vipc.models.task import Task
 from vipc.numerics.stepper import Stepper, overwrite
@@ -51,7 +51,7 @@ SETTINGS = {
     **estimator.SETTINGS,
     **LEARNING,
     **LEARNING_RATE,
-    **parameters.SETTINGS,
+    **fitting.SETTINGS,
 }
 
 
@@ -67,7 +67,7 @@ class PlanningDesign(Design):
     def __post_init__(self) -> None:
         self._planner: Planner = getattr(self.fresh, "planner", self.fresh)
         self.preview, self.learns_model = len(self._planner.forces), bool(self.parameter_names)
-        self._shown = places(shown_sizes(self._planner))
+        self._shown = places(shown_sizes(self._planner, len(self.parameter_names)))
 
     @property
     def is_linear(self) -> bool:
@@ -85,7 +85,7 @@ class PlanningDesign(Design):
     def restart(self, core: Any, measurement: Array) -> None:
         overwrite(core, self.fresh)
         belief = getattr(core, "planner", core).belief
-        belief.mean[: len(belief.transition)] = np.linalg.pinv(belief.C) @ measurement
+        belief.mean[:] = np.linalg.pinv(belief.C) @ measurement
 
     def describe(self, outgoing: Array) -> dict[str, Any]:
         values = {name: outgoing[..., place] for name, place in self._shown.items()}
@@ -128,7 +128,7 @@ def design(
     )
     frame = Frame(task, accelerations=True) if declared else Frame.of_model(task)
     plant, joints = frame.plant, task.joints
-    bandwidth, Q, R = weights_for(frame, settings)
+    bandwidth, Q, R = weights_for(frame, settings, LEARNED_DAMPING if learning else 1.0)
     kalman = estimator_for(frame, settings, bandwidth, disturbance=learning or bool(declared))
     if np.count_nonzero(kalman.sensory) > task.outputs:
         raise InputError(
@@ -146,19 +146,20 @@ def design(
     gain = chain.gain[0].copy()
 
     speed = float(bandwidth.min())
-    noises = new_noises(kalman, speed, settings.vector("learning_rate", 1, 1.0).item(), learns_noise)
-    learned, start, spread = new_parameters(declared, task, settings, speed)
-    belief = new_belief(kalman, learns_noise or bool(declared), noises, learned, spread)
-    belief.mean[len(kalman.A) :] = start
+    noises = new_noises(kalman, speed, settings.vector("learning_rate", 1, 1.0).item())
+    belief = new_belief(kalman, noises, learns_noise)
     past = np.zeros((kalman.delay + 1, task.inputs))
     scratch = np.zeros(len(kalman.A)), np.zeros(task.inputs), np.zeros((horizon, task.inputs))
     core: Any = Planner(belief, chain, task.action_limit, past, np.zeros(1, np.int64), *scratch)
     if frame.accelerations:
-        core = ModelPlanner(core, deepcopy(chain), actuation_for(frame), past.copy(), np.zeros(task.inputs))
+        fit = new_fit(frame, declared, settings, speed, memory=np.inf)
+        core = ModelPlanner(
+            core, deepcopy(chain), actuation_for(frame), bool(declared), fit, np.zeros(task.inputs)
+        )
 
     enabled, function = feedforward_option(settings.other("feedforward", feedforward))
     feed = Feed(frame, function)
-    uses = {"feedforward": enabled, "preview": horizon > 1, "learning": belief.learns}
+    uses = {"feedforward": enabled, "preview": horizon > 1, "learning": learns_noise or bool(declared)}
     return PlanningDesign(
         lqg_equations(feed, kalman, gain, enabled),
         feed,

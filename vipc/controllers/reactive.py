@@ -73,7 +73,8 @@ def build(task: Task, settings: Settings) -> Design:
     energy = _descend(system, feed, settings, values | {name: each.value for name, each in unknowns.items()})
     for name, unknown in unknowns.items():
         if name == "pull":
-            unknown.descend(scale * unknown.value * energy.gradient("pull"), rate)
+            # As a density of the position, the attractor also has the term -ln(1 / tau).
+            unknown.descend(scale * unknown.value * energy.gradient("pull") - 1, rate)
             system.define("learned_tau", 1 / unknown.value)
         else:
             unknown.descend(energy.terms[name.removesuffix("_precision")].precision_slope(scale=scale), rate)
@@ -151,7 +152,8 @@ def _stable_ranges(
 ) -> dict[str, tuple[float, float]]:
     """Factors on the learned values such that the nominal loop is stable with a reserve at every corner."""
     task = feed.task
-    wanted = np.array([(0.5, 30.0) if name == "pull" else (0.01, 4.0) for name in learned])
+    # The goal may sharpen but not fade, or a hard task would teach the controller to give up.
+    wanted = np.array([(1, 30) if name == "pull" else (1, 4) if "attractor" in name else (0.01, 4) for name in learned])
     corners = np.array(list(itertools.product(*wanted)))
 
     def stable(powers: Array) -> bool:

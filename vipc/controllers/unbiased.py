@@ -64,11 +64,12 @@ def build(task: Task, settings: Settings) -> Design:
     system.define("drift", (np.eye(2 * n) + dt * np.eye(2 * n, k=n)) @ belief)
     if learning:
         rate = dt * np.tile(settings.vector("learning_rate", n, 2.0), 2)
-        sensing.descend(energy.terms["sensory"].precision_slope(posterior), rate)
-        # The transition takes its share of the prediction's variance, and slowly, so that sensors take the blame first.
-        moving.descend(
-            energy.terms["prediction"].precision_slope(posterior) * (prediction / moving.value), rate / 20
-        )
+        # A wrong prediction is smooth and noise is not, so the sensors answer for the innovation's change only.
+        innovation = system.define("innovation", measurement - prior)
+        rough = Term((innovation - innovation.delayed()) / np.sqrt(2), sensing.value * prediction * posterior)
+        sensing.descend(rough.precision_slope(), rate)
+        share = prediction / moving.value  # of the prediction's variance
+        moving.descend(energy.terms["prediction"].precision_slope(posterior) * share, rate / 20)
     errors = (
         feed.input(system, "reference") - belief[:n],
         feed.input(system, "reference_velocity") - belief[n:],

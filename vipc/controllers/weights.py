@@ -12,8 +12,10 @@ from vipc.numerics.signals import diagonal
 
 SETTINGS = {
     "bandwidth": Setting("rad/s at which errors decay; higher tracks tighter with more effort", (0.003, 10)),
-    "damping_ratio": Setting("of the error's decay, 0.71 or more", (0.72, 2.5)),
+    "damping_ratio": Setting("of the error's decay, 0.71 or more", (0.7, 2.5)),
 }
+
+LEARNED_DAMPING = 0.75  # a controller that learns its plant needs less reserve against a wrong one
 
 UNSTABILIZABLE = (
     "This plant cannot be stabilized: the inputs do not reach one of its modes that does not decay, or the "
@@ -27,14 +29,15 @@ class Weights(NamedTuple):
     action: Array  # R
 
 
-def weights_for(frame: Frame, settings: Settings) -> Weights:
+def weights_for(frame: Frame, settings: Settings, damping_ratio: float = 1.0) -> Weights:
     """Weights for which each tracked output's loop gain falls to 1 near its bandwidth.
 
-    On a free mass m they give the gains m w^2 and 2 zeta m w.
+    On a free mass m they give the gains m w^2 and 2 zeta m w. A lower default `damping_ratio`
+    raises the default bandwidth, so that the loop crosses over at the same frequency.
     """
     task, plant = frame.task, frame.plant
-    bandwidth = settings.vector("bandwidth", task.joints, default_bandwidth(task))
-    ratio = settings.vector("damping_ratio", task.joints, 1.0)
+    bandwidth = settings.vector("bandwidth", task.joints, default_bandwidth(task) / damping_ratio)
+    ratio = settings.vector("damping_ratio", task.joints, damping_ratio)
     scale = np.ones(task.inputs) if frame.accelerations else frame.authority / frame.authority.max()
     gain = np.linalg.norm(
         magnitude(plant, bandwidth)[..., range(task.joints), task.tracked, :] * scale, axis=-1

@@ -5,6 +5,7 @@ lets Numba leave out reference counting, and they check no bounds, so callers ch
 """
 
 import hashlib
+import re
 import sys
 from collections.abc import Callable
 from pathlib import Path
@@ -26,7 +27,7 @@ def _cache_folder() -> str:
     digest = hashlib.sha256()
     for path in sorted(Path(__file__).parents[1].rglob("*.py")):
         source = path.read_bytes()
-        if b"@kernel" in source or b"@inlined" in source or b"@intrinsic" in source:
+        if re.search(rb"@(kernel|internal|inlined|intrinsic)", source):
             digest.update(source)
     return str(Path(numba.config.CACHE_DIR or user_cache_path("vipc")) / digest.hexdigest()[:16])
 
@@ -35,7 +36,7 @@ _CACHE = _cache_folder()
 
 
 def _compile(function: F, **options: Any) -> F:
-    compiled = numba.njit(**options)(function)
+    compiled = numba.njit(no_cfunc_wrapper=True, **options)(function)
     users_folder, numba.config.CACHE_DIR = numba.config.CACHE_DIR, _CACHE
     try:
         compiled.enable_caching()
@@ -51,9 +52,14 @@ def kernel(function: F) -> F:
     return _compile(function, nogil=True, **OPTIONS)
 
 
+def internal(function: F) -> F:
+    """A kernel that only kernels call. Without the code that converts Python's arguments, it compiles much faster."""
+    return numba.njit(no_cpython_wrapper=True, no_cfunc_wrapper=True, **OPTIONS)(function)
+
+
 def inlined(function: F) -> F:
-    """A small kernel that becomes part of its caller, so that sizes known there unroll its loops."""
-    return _compile(function, forceinline=True, **OPTIONS)
+    """An internal kernel that becomes part of its caller, so that sizes known there unroll its loops."""
+    return numba.njit(no_cpython_wrapper=True, no_cfunc_wrapper=True, forceinline=True, **OPTIONS)(function)
 
 
 def sized(size: int, fixed: bool) -> int | tuple[int, ...]:
@@ -82,7 +88,7 @@ def generic(declaration: F) -> F:
     """Declare a function for kernels that is chosen by the class of its first argument."""
     choices = _implementations[declaration] = {}
 
-    @overload(declaration, jit_options=OPTIONS, strict=False)
+    @overload(declaration, jit_options=OPTIONS | {"forceinline": True}, strict=False)
     def choose(*arguments: Any) -> Any:
         return choices[arguments[0].instance_class].py_func
 

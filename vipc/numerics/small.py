@@ -7,8 +7,8 @@ from vipc.numerics.jit import inlined
 
 
 @inlined
-def copy(source: Array, target: Array) -> None:
-    for index in range(len(target)):
+def copy(source: Array, target: Array, size: int) -> None:
+    for index in range(size):
         target[index] = source[index]
 
 
@@ -39,3 +39,8 @@ def invert(matrix: Array, size: int) -> None:
 def limited(value: float, low: float, high: float) -> float:
     """The nearest value in the range. NaN gives the value in it that is nearest to zero."""
     return min(max(0.0 if np.isnan(value) else value, low), high)
+
+
+def is_single_joint(B: Array) -> bool:
+    """Two states and one input are common enough to be worth kernels compiled for that size."""
+    return B.shape == (2, 1)

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from vipc.checks import Array
-from vipc.numerics.jit import bind, entry, generic, handle_of, implements, kernel
+from vipc.numerics.jit import bind, entry, generic, handle_of, implements, inlined, internal
 from vipc.numerics.machine import Machine, advance
 from vipc.numerics.program import Program
 
@@ -20,7 +20,7 @@ def tick(core: Any, incoming: Array, table: Array, column: int, outgoing: Array)
 
 
 @implements(tick, Machine)
-@kernel
+@internal
 def _tick_machine(core: Machine, incoming: Array, table: Array, column: int, outgoing: Array) -> None:
     advance(core, incoming, table, column, 1, outgoing)
 
@@ -32,16 +32,16 @@ class Ports(NamedTuple):
     outgoing: Array
 
 
-@kernel
+@inlined
 def checked_tick(ports: Ports, column: int) -> int:
     for value in ports.incoming:
         if not np.isfinite(value):
             return REFUSED
     tick(ports.core, ports.incoming, ports.table, column, ports.outgoing)
-    for value in ports.outgoing:
-        if not abs(value) < LARGEST:
-            return RUNAWAY
-    return DONE
+    bounded = True
+    for index in range(len(ports.outgoing)):
+        bounded &= abs(ports.outgoing[index]) < LARGEST
+    return DONE if bounded else RUNAWAY
 
 
 @entry

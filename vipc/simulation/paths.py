@@ -46,13 +46,13 @@ def _drive(controller: Ports, plant: Ports, position: int, joints: int, samples:
     for column in range(len(samples)):
         for joint in range(joints):
             samples[column, joint] = plant.outgoing[position + joint]
-        copy(plant.outgoing, controller.incoming)
+        copy(plant.outgoing, controller.incoming, len(controller.incoming))
         checked_tick(controller, column)
-        copy(controller.outgoing, trace[column])
-        copy(controller.outgoing, plant.incoming)
+        copy(controller.outgoing, trace[column], trace.shape[1])
+        copy(controller.outgoing, plant.incoming, len(plant.incoming))
         if checked_tick(plant, column) != DONE:
             return column
-        copy(plant.outgoing[position + 2 * joints :], samples[column, joints:])
+        copy(plant.outgoing[position + 2 * joints :], samples[column, joints:], len(plant.incoming))
     return len(samples)
 
 

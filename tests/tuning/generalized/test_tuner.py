@@ -70,16 +70,18 @@ def test_the_analytic_gradient_in_all_four_matrices():
     plant, rng = noisy([[-1, 1], [0, -2]], np.eye(2), np.eye(2), [[0.3, 0], [0, 0]]), np.random.default_rng(0)
     model = GeneralizedModel(plant, 1)
     objective, rates = Objective(QuadraticProblem.of(plant, 1, 1), model, 0.1), model.checked(Rates())
-    cost = objective.near(rates, excess=1e-9)
+    cost = objective.near(rates, excess=0.01)
     point = 0.01 * rng.standard_normal(cost.size)
     differences = [
         (cost(point + step)[0] - cost(point - step)[0]) / 2e-5 for step in 1e-5 * np.eye(cost.size)
     ]
     assert cost.size == 16 + 16 + 4 + 4
     np.testing.assert_allclose(cost(point)[1], differences, atol=1e-5)
+    # Without its penalties, the function is the logarithm of the exact cost.
+    cost, point = objective.near(rates, excess=1e-9), 1e-5 * point
     moved = objective.moved(rates, cost.changes(point))
     before, after = (vipc.generalized_cost(model, each, 1, 1, derivative_lag=0.1) for each in (rates, moved))
-    assert cost(point)[0] - cost(0 * point)[0] == pytest.approx(np.log(after / before), abs=1e-5)
+    assert cost(point)[0] - cost(0 * point)[0] == pytest.approx(np.log(after / before), rel=1e-3)
 
 
 def test_the_descent_lowers_the_cost_and_a_seed_repeats():

@@ -71,9 +71,10 @@ def build(task: Task, settings: Settings) -> Design:
     wanted = system.define("wanted_action", controller.output @ state + offset)
     action = system.define("action", wanted.clip(-task.action_limit, task.action_limit))
     # The action is itself a state, so holding it at its limit is all the anti-windup there is to do.
-    first_action = len(controller.transition) - model.sizes["action"]
-    windup = controller.from_original[:, first_action : first_action + task.inputs] @ (wanted - action)
-    held = state - windup if np.isfinite(task.action_limit).any() else state
+    held = state
+    if np.isfinite(task.action_limit).any():
+        per_action = controller.from_original[:, -model.sizes["action"] :][:, : task.inputs]
+        held -= per_action @ system.define("excess_action", wanted - action)
     system.define("controller_ahead", controller.transition @ held + controller.past @ inputs)
 
     energy = _show_variables(system, model, rates, lag, controller.to_original @ state, inputs)
@@ -123,17 +124,16 @@ def _show_variables(
 ) -> FreeEnergy:
     """Define the variables of F from the continuous controller's state, and return F on them."""
     q, m, order = model.plant.outputs, model.plant.inputs, model.order
-    lags = {"prior": order * (inputs.size - q), "outputs": order * q}
-    lags["action_derivatives"] = model.variables.get("action_derivatives", 0)
-    names = {name: f"lagged_{name}" for name in lags}
-    parts = {
-        name: state[place]
-        for name, place in places({names[k]: v for k, v in lags.items()} | model.sizes).items()
+    lags = {
+        "prior": order * (inputs.size - q),
+        "outputs": order * q,
+        "action_derivatives": model.variables.get("action_derivatives", 0),
     }
+    parts = {name: state[place] for name, place in places(lags | model.sizes).items()}
 
     def generalized(name: str, signal: Signal) -> Signal:
         _, _, C, D = derivative_filter(signal.size, order, lag).rounded()
-        return C @ parts[names[name]] + D @ signal
+        return C @ parts[name] + D @ signal
 
     values = {name: parts[name] for name in model.sizes} | {"outputs": generalized("outputs", inputs[:q])}
     values["prior"] = (

@@ -97,11 +97,8 @@ class Objective:
 
     def growth(self, rates: Rates) -> float:
         """The largest real part among the loop's poles, in float64: for moderate rates only."""
-        return float(
-            np.linalg.eigvals(
-                self._loop(self.model.system(self.model.descents(rates))).rounded().A
-            ).real.max()
-        )
+        loop = self._loop(self.model.system(self.model.descents(rates)))
+        return float(np.linalg.eigvals(loop.rounded().A).real.max())
 
     def _loop(self, controller: ContinuousSystem) -> ContinuousSystem:
         return filtered_loop(self.problem, self.model, controller, self.lag)

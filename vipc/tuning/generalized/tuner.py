@@ -189,17 +189,16 @@ def _stabilized(objective: Objective, rates: Rates, speed: float) -> Rates:
 def _descend(
     objective: Objective, best: Verified, optimum: float, evaluations: int, rng: np.random.Generator
 ) -> Verified:
+    """Rounds of BFGS on all four matrices, while each closes half a percent of the gap to the optimum."""
     for spent in range(0, evaluations, _ROUND):
         start = best
         with suppress(*_NUMERICAL_TROUBLE):
             cost = objective.near(start.rates, start.cost / optimum - 1)
             path = cost.descend(min(_ROUND, evaluations - spent))
-            # The descent does not see fragility, so retreat along its path if the end is too fragile.
+            # The descent sees fragility only roughly, so retreat along its path if the end fails.
             for index in sorted({(len(path) - 1) // 3**k for k in range(3)} - {0}, reverse=True):
-                best = (
-                    objective.better(objective.moved(start.rates, cost.changes(path[index])), start, rng)
-                    or start
-                )
+                rates = objective.moved(start.rates, cost.changes(path[index]))
+                best = objective.better(rates, start, rng) or start
                 if best is not start:
                     break
         if start.cost - best.cost < 0.005 * (start.cost - optimum):

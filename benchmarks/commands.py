@@ -47,9 +47,9 @@ def peak_megabytes(*command: object) -> float:
     return peak / (1e6 if sys.platform == "darwin" else 1e3)
 
 
-def many_runs() -> Row:
+def many_runs(noise: float) -> Row:
     """The whole command, with its journal, tables, plots and report, against nothing but `simulate`."""
-    env = vipc.make_env("mass-spring-damper", position_noise=1e-3)
+    env = vipc.make_env("mass-spring-damper", position_noise=noise)
     controllers = [vipc.make_controller(name, env) for name in CONTROLLERS]
     vipc.simulate(env, controllers[0])
     began = time.perf_counter()
@@ -59,11 +59,11 @@ def many_runs() -> Row:
     peer = time.perf_counter() - began
     with tempfile.TemporaryDirectory() as folder:
         file = Path(folder, "many.toml")
-        file.write_text(f"controllers = {list(CONTROLLERS)}\nseeds = {SEEDS}\nset.position_noise = 1e-3\n")
+        file.write_text(f"controllers = {list(CONTROLLERS)}\nseeds = {SEEDS}\nset.position_noise = {noise}\n")
         began = time.perf_counter()
         memory = peak_megabytes(*VIPC, "run", file, "--out", Path(folder, "out"))
         ours = time.perf_counter() - began
-    work = f"`vipc run` of {SEEDS * len(CONTROLLERS):,} noisy mass-spring-damper runs ({memory:.0f} MB)"
+    work = f"`vipc run` of {SEEDS * len(CONTROLLERS):,} linear runs, noise {noise:g} ({memory:.0f} MB)"
     return work, ours, "a loop of `simulate`", peer, "at most 2x its time, under 1,000 MB"
 
 
@@ -83,7 +83,8 @@ def two_jobs() -> Row:
 def rows() -> Iterator[Row]:
     """The work, our seconds, the peer, its seconds and the target."""
     yield whole_command()
-    yield many_runs()
+    yield many_runs(0.0)
+    yield many_runs(1e-3)
     if find_spec("pybullet"):
         yield two_jobs()
 

@@ -22,16 +22,20 @@ _FILE = re.compile(r"(.+\.(?:csv|tsv|txt|urdf|toml))()|(.+\.py)(:[\w.]+)", re.IG
 def read_description(path: str | Path) -> dict[str, Any]:
     """A file's contents without its optional `format` key, which is checked."""
     try:
-        contents = tomllib.loads(read_bytes("file", path, limits.DESCRIPTION_BYTES).decode("utf-8-sig"))
+        text = read_bytes("file", path, limits.DESCRIPTION_BYTES).decode("utf-8-sig")
+        contents = tomllib.loads(text)
     except UnicodeDecodeError:
         raise InputError(f"{path} is not UTF-8 text. Save it as UTF-8.") from None
     except (tomllib.TOMLDecodeError, RecursionError) as error:
-        raise InputError(f"{path} is not valid TOML: {error}.") from None
+        # Quoting the line shows what an editor hides, such as a no-break space.
+        place = re.search(r"at line (\d+)", str(error))
+        line = text.split("\n")[int(place[1]) - 1].rstrip("\r")[:100] if place else ""
+        raise InputError(f"{path} is not valid TOML: {error}{f', in {line!r}' if line else ''}.") from None
     with naming(path):
         _check_depth(contents, DEEPEST)
         contents = match_keys(contents, ["format"], "key", others=True)
     version = contents.pop("format", FORMAT)
-    if version != FORMAT:
+    if str(version) != str(FORMAT):
         raise InputError(
             f"{path} has format = {version!r}, and this vipc reads format {FORMAT}. Update vipc."
         )

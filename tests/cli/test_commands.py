@@ -208,6 +208,13 @@ def test_tuned_settings_are_saved_and_accepted_by_compare(vipc):
     )
 
 
+def test_a_settings_file_can_stand_beside_the_controller_that_it_is_named_after(vipc):
+    Path("lqg.toml").write_text('controller = "lqg"\nsettings.bandwidth = 2')
+    rows = vipc("compare", *QUICK, "--controllers", "lqg,lqg.toml", *JSON).rows
+    assert [row["controller"] for row in rows] == ["lqg", "lqg.toml"]
+    assert rows[0]["mae"] < rows[1]["mae"]
+
+
 def test_compare_tunes_every_row_with_one_budget_and_only_once(vipc, monkeypatch):
     monkeypatch.setattr("vipc.experiments.results.Results.save", lambda *arguments: None)
     command = (

@@ -116,7 +116,7 @@ def test_matrices_keep_their_case(tmp_path):
         ("[settings]", "[setting]", ["gains.toml", "Did you mean 'settings'"]),
         ('\nenv = "', '\nevn = "', ["rig.toml", "'evn'", "Did you mean 'env'"]),
         ('controller = "lqg', 'controler = "lqg', ["study.toml", "Did you mean 'controller'"]),
-        ("dt = 0.01", "dt = 0,01", ["study.toml", "line 9"]),
+        ("dt = 0.01", "dt = 0,01", ["study.toml", "line 9", "'dt = 0,01'"]),
         ("dt = 0.01", "dt = 0.01\nDT = 1", ["given twice"]),
         ("dt = 0.01", "seeds = 3", ["Move it above"]),
         ("seeds = 2", "format = 2", ["format = 2"]),

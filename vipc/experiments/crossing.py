@@ -2,10 +2,13 @@
 
 import itertools
 import math
+import os
 import reprlib
+from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
-from typing import Any
+from pathlib import Path
+from typing import Any, TypeVar
 
 import numpy as np
 
@@ -14,6 +17,8 @@ from vipc.errors import InputError
 from vipc.experiments.assignments import assign, flattened
 from vipc.experiments.cases import Case, Scenario, describe
 from vipc.experiments.environments import merged
+
+Named = TypeVar("Named", Scenario, Case)
 
 
 def cross(
@@ -39,6 +44,7 @@ def cross(
         (each if isinstance(each, Scenario) else Scenario(each, start=start)).resolved() for each in envs
     ]
     rows = [(each if isinstance(each, Case) else Case(Scenario(), each)).resolved() for each in controllers]
+    plants, rows = _told_apart(plants), _told_apart(rows)
     named = (
         list(references.items())
         if isinstance(references, Mapping)
@@ -78,6 +84,21 @@ def cross(
                     for varied in _points(row_axes[index])
                 ]
     return cases
+
+
+def _told_apart(items: list[Named]) -> list[Named]:
+    """Where a file's stem is taken, as by `reactive` beside `reactive.toml`, it goes by more of its path."""
+    for longer in (os.path.basename, os.path.relpath):
+        counts = Counter(each.name for each in items)
+        items = [
+            replace(each, name=longer(each.source))
+            if each.source
+            and counts[each.name] > 1
+            and each.name in (Path(each.source).stem, Path(each.source).name)
+            else each
+            for each in items
+        ]
+    return items
 
 
 def _axis(key: str, values: Any) -> list[Any]:

@@ -2,6 +2,7 @@
 
 import logging
 import os
+import signal
 import sys
 import threading
 import warnings
@@ -30,7 +31,9 @@ def distribute(
     return _in_processes(function, items, jobs) if jobs != 1 else enumerate(map(function, items))
 
 
-def _placed(function: Callable[[Any], Any], place: int, item: Any) -> tuple[int, Any]:
+def _placed(function: Callable[[Any], Any], place: int, item: Any, parent: int) -> tuple[int, Any]:
+    if os.getpid() != parent:
+        signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is for the parent, which stops its workers
     with redirect_stdout(sys.stderr):  # a worker shares our standard output, which is for the result
         return place, function(item)
 
@@ -53,7 +56,7 @@ def _in_processes(
                 with warnings.catch_warnings():
                     warnings.filterwarnings("ignore", ".*tasks (have been|which were)")  # cancelled by Ctrl-C
                     with closing(
-                        parallel(joblib.delayed(_placed)(function, i, left[i]) for i in batch)
+                        parallel(joblib.delayed(_placed)(function, i, left[i], os.getpid()) for i in batch)
                     ) as results:
                         for place, result in results:
                             del left[place]

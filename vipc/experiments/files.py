@@ -71,7 +71,7 @@ def load_experiment(path: str | Path) -> Experiment:
             },
             grid=_spaced(_table("grid", given.get("grid", {}))),
         )
-        name = _text("name", typed.get("name", path.stem))
+        name = _text("name", typed.get("name", "")) or path.stem
         return Experiment(cases, given.get("seeds", 1), typed.get("baseline"), name, str(path))
 
 

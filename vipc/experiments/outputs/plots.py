@@ -56,7 +56,7 @@ def over_time(title: str, kind: str, lines: Sequence[Line], joints: Sequence[str
                 panel.set_ylim(panel.get_ylim())
             label = line.label if line.status == "ok" else f"{line.label} ({line.status})"
             style = line_style(index) | (
-                {} if line.status == "ok" else {"linewidth": 0.6, "alpha": 0.5, "zorder": 1}
+                {} if line.status == "ok" else {"linewidth": 0.8, "alpha": 0.8, "zorder": 1}
             )
             panel.plot(
                 *thinned(trajectory["time"], np.clip(values, -1e30, 1e30)), label=literal(label), **style

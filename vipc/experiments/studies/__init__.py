@@ -18,6 +18,7 @@ STUDIES = {
     "figure-3": "paper:FIGURE_3",
     "figure-4": "paper:FIGURE_4",
     "figure-5": "paper:FIGURE_5",
+    "benchmark": "benchmark:BENCHMARK",
     "comparison-1": "thesis_equivalence:COMPARISON_1",
     "comparison-2": "thesis_costs:COMPARISON_2",
     "smooth-noise": "thesis_smooth_noise:SMOOTH_NOISE",

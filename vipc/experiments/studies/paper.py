@@ -28,7 +28,7 @@ def beside_published(results: Results, report: Report) -> Report:
     """Add the paper's value to each row on its plant, and say what the paper leaves open."""
     values = [
         PUBLISHED.get(row["reference"].replace(" ", "").replace("*", ""), {}).get(row["controller"])
-        if case.scenario.env == PLANT and case.scenario.arguments.keys() <= {"reference", *SETTINGS}
+        if case.scenario.name == PLANT and case.scenario.arguments.keys() <= {"reference", *SETTINGS}
         else None
         for case, row in zip(results.cases, results.rows, strict=True)
     ]

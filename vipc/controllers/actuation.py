@@ -10,8 +10,10 @@ from vipc.models.dynamics import inverse_dynamics, mass_matrix
 from vipc.models.mechanical import MechanicalModel
 from vipc.numerics.jit import implements, inlined, size_of, sized
 from vipc.numerics.machine import Machine, advance
-from vipc.numerics.small import copy, dot, invert, limited
+from vipc.numerics.small import copy, invert, limited
 from vipc.numerics.stepper import tick
+
+SWEEPS = 200
 
 
 class Actuation(NamedTuple):
@@ -24,7 +26,7 @@ class Actuation(NamedTuple):
     armature: Array
     limit: Array
     middle: Array  # scratch
-    excess: Array  # scratch
+    change: Array  # scratch
     mass: Array  # written by `step_mass`
     mobility: Array  # its inverse, likewise
 
@@ -76,14 +78,35 @@ def step_mass(model: Actuation, state: Array) -> None:
 
 
 @inlined
-def limit_force(model: Actuation, force: Array) -> bool:
-    """Clip the force, keep what was cut in `model.excess`, and say whether anything was."""
-    cut = False
+def limit_force(model: Actuation, force: Array) -> None:
     for joint in range(size_of(model.joints)):
-        allowed = limited(force[joint], -model.limit[joint], model.limit[joint])
-        model.excess[joint], force[joint] = force[joint] - allowed, allowed
-        cut |= model.excess[joint] != 0
-    return cut
+        force[joint] = limited(force[joint], -model.limit[joint], model.limit[joint])
+
+
+@inlined
+def _give_way(model: Actuation, acceleration: Array, force: Array) -> None:
+    """Let saturated joints accelerate less, and redo the others' forces for that.
+
+    Plain clipping would throw the other joints off, as their forces count on the full
+    accelerations. This is projected Gauss-Seidel on the least change in the mass matrix's norm.
+    """
+    n, change = size_of(model.joints), model.change
+    for joint in range(n):
+        change[joint] = 0.0
+    for _ in range(SWEEPS):
+        largest = 0.0
+        for joint in range(n):
+            unchanged = force[joint] - model.mass[joint, joint] * change[joint]
+            allowed = limited(unchanged, -model.limit[joint], model.limit[joint])
+            largest = max(largest, abs(allowed - force[joint]) / model.limit[joint])
+            step = (allowed - force[joint]) / model.mass[joint, joint]
+            change[joint] += step
+            acceleration[joint] += step
+            for other in range(n):
+                force[other] += model.mass[other, joint] * step
+            force[joint] = allowed
+        if largest < 1e-9:
+            return
 
 
 class ThroughModel(NamedTuple):
@@ -102,9 +125,13 @@ def tick_through_model(
     force, acceleration, state = outgoing[:n], outgoing[n : 2 * n], outgoing[2 * n : 4 * n]
     advance(machine, incoming, table, column, 1, outgoing[n:])
     step_force(model, state, acceleration, force)
-    if limit_force(model, force):  # the equations must remember the acceleration that was really given
+    within = True
+    for joint in range(n):
+        within &= abs(force[joint]) <= model.limit[joint]
+    if not within:
         step_mass(model, state)
-        for joint in range(n):
-            acceleration[joint] -= dot(model.mobility[joint], model.excess, n)
+        _give_way(model, acceleration, force)
+        limit_force(model, force)
+        for joint in range(n):  # the equations must remember the acceleration that was really given
             cell = machine.clock[0] - machine.width + machine.outputs[joint]
             machine.tape[cell & (len(machine.tape) - 1)] = acceleration[joint]

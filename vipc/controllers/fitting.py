@@ -199,9 +199,11 @@ def _moves_freely(fit: Fit, velocity: Array, noise: Array, error: Array) -> bool
 def _update(fit: Fit, elapsed: float) -> None:
     P, rows, size, n = fit.covariance, fit.filtered[2], len(fit.theta), size_of(fit.joints)
     count, slope, seen = size - n, fit.work[0], fit.work[1]
-    for k in range(
-        size
-    ):  # uncertainty grows no further than the prior, or it would blow up without excitation
+    # Forgetting leads back to the prior and no further, or unexcited directions would wander and blow up.
+    for k in range(size):
+        slope[k] = (fit.theta[k] - fit.ranges[4, k]) / fit.ranges[0, k] ** 2 if fit.ranges[0, k] else 0.0
+    for k in range(size):
+        fit.theta[k] -= (1 - fit.keep) / size * dot(P[k], slope, size)
         room = P[k, k] < fit.ranges[0, k] ** 2
         seen[k] = 1 / np.sqrt(fit.keep) if room else 1.0
         P[k, k] += room * (DRIFT * fit.ranges[0, k]) ** 2 * elapsed

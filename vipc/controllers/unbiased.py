@@ -12,7 +12,7 @@ from vipc.controllers.learning import LEARNING_RATE, LearnedPositive
 from vipc.controllers.pid import GAINS, gains_for, pid_law
 from vipc.controllers.settings import Setting, Settings
 from vipc.models.task import Task
-from vipc.numerics.signals import Signal, constant, diagonal, symbol
+from vipc.numerics.signals import Signal, constant, diagonal, stack, symbol
 from vipc.numerics.system import System
 
 SETTINGS = GAINS | {
@@ -43,7 +43,10 @@ def build(task: Task, settings: Settings) -> Design:
     gains = gains_for(feed.frame, settings)
     sensory, transition = _precisions(task, settings, gains.bandwidth)
     measurement = system.input("measurement", 2 * n)
-    prior = system.define("prior", system.past("drift", measurement))
+    # No model of the plant: the velocity stays, and the position moves by the measured velocity.
+    velocity = system.define("velocity", measurement[n:])
+    moved = stack(dt / 2 * (velocity + system.past("velocity", -measurement[n:])), Signal(n))
+    prior = system.define("prior", system.past("belief", measurement) + moved)
     # The prediction is as uncertain as the last belief plus the transition. This is its steady state.
     variance = (1 + np.sqrt(1 + 4 * transition / sensory)) / (2 * transition)
     learning = settings.flag("learn_precision", False)
@@ -61,7 +64,6 @@ def build(task: Task, settings: Settings) -> Design:
             {"belief": prior}
         )
     belief = system.define("belief", prior - step)
-    system.define("drift", (np.eye(2 * n) + dt * np.eye(2 * n, k=n)) @ belief)
     if learning:
         rate = dt * np.tile(settings.vector("learning_rate", n, 2.0), 2)
         # A wrong prediction is smooth and noise is not, so the sensors answer for the innovation's change only.

@@ -95,6 +95,9 @@ def failure(error: BaseException) -> tuple[str, str]:
 
 def run_job(job: Job) -> Iterator[list[Outcome]]:
     """Outcomes as they finish. What a case raises becomes the status of that run alone."""
+    # Once glibc has freed a block this large, it stops returning each run's arrays to the system,
+    # whose page faults otherwise cost as much as a linear run.
+    np.empty(30_000_000, np.uint8)
     scenario = next(iter(job.cases.values())).scenario
     try:
         env = env_for(scenario)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
 from itertools import product
@@ -17,6 +18,7 @@ from vipc.controllers.generalized.equations import GeneralizedModel, Rates
 from vipc.controllers.generalized.newton import natural_speed, newton_rates
 from vipc.errors import DesignError
 from vipc.models.linear import LinearModel
+from vipc.numerics.continuous import ContinuousSystem
 from vipc.tuning.generalized.affine import UnstableError
 from vipc.tuning.generalized.carrier import carrier_of
 from vipc.tuning.generalized.embedding import embeddings
@@ -118,14 +120,13 @@ def tune_generalized(
     integer(
         "the number of states in the loop of plant, noise filters and controller", size, 1, MAX_LOOP_STATES
     )
-    optimum = LQGDesign(problem).cost
+    lqg = LQGDesign(problem)
+    optimum = lqg.cost
 
     objective, best = Objective(problem, model, lag), None
-    # The larger belief can hold a controller of higher order, so it goes first.
-    for name in sorted(("state_belief", "input_belief"), key=lambda name: -model.sizes[name]):
-        roomy = 2 * model.sizes[name] > max(model.sizes.values())
-        if roomy and (best is None or best.cost > _WORTH_ANOTHER_START * optimum):
-            best = _imitate(objective, name, best, optimum, rng)
+    for belief, inputs in _attempts(model, lqg):
+        if best is None or best.cost > _WORTH_ANOTHER_START * optimum:
+            best = _imitate(objective, belief, inputs, best, optimum, rng)
     if best is None or best.cost > _WORTH_ANOTHER_START * optimum:
         best = _start_plainly(objective, best, rng)
     if best is None:
@@ -141,18 +142,38 @@ def tune_generalized(
     return GeneralizedDesign(*best.rates, best.cost, optimum, lag, model)
 
 
+def _attempts(model: GeneralizedModel, lqg: LQGDesign) -> Iterator[tuple[str, Array]]:
+    """A belief to carry the controller and the input directions that it may use, likeliest first."""
+    m, gain = model.plant.inputs, lqg.regulator.gain[:, : model.plant.states]
+    # A direction that LQG hardly uses makes the rates fragile, so try without it too.
+    busy = np.linalg.svd(gain)[0][:, : np.linalg.matrix_rank(gain) - 1]
+    # The larger belief can hold a controller of higher order.
+    for belief in sorted(("state_belief", "input_belief"), key=lambda name: -model.sizes[name]):
+        if 2 * model.sizes[belief] > max(model.sizes.values()):
+            yield from ((belief, inputs) for inputs in (np.eye(m), busy) if inputs.size)
+
+
 def _imitate(
-    objective: Objective, belief: str, best: Verified | None, optimum: float, rng: np.random.Generator
+    objective: Objective,
+    belief: str,
+    inputs: Array,
+    best: Verified | None,
+    optimum: float,
+    rng: np.random.Generator,
 ) -> Verified | None:
     """Embed the boldest teacher that float64 can hold in this belief."""
     problem, model = objective.problem, objective.model
     deviations = np.diag(model.measurement_precision)[: len(problem.C)] ** -0.5
     found = []
-    for teacher in teachers(problem, model.sizes[belief], np.outer(_NOISE_LEVELS, deviations)):
+    narrowed = problem._replace(
+        B=problem.B @ inputs, D=problem.D @ inputs, input_weight=problem.input_weight @ inputs
+    )
+    for teacher in teachers(narrowed, model.sizes[belief], np.outer(_NOISE_LEVELS, deviations)):
         found.append(teacher)
         if teacher.cost < _CLOSE * optimum:
             break
-    for controller, cost in sorted(found, key=lambda teacher: teacher.cost):
+    for (A, B, C, _), cost in sorted(found, key=lambda teacher: teacher.cost):
+        controller = ContinuousSystem(A, B, inputs @ C, np.zeros(problem.D.T.shape))
         with suppress(*_NUMERICAL_TROUBLE):
             candidates = embeddings(problem, carrier_of(model, belief), controller, objective.lag, rng)
             while not (best and best.score < _CLOSE * cost) and (rates := next(candidates, None)):

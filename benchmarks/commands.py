@@ -13,7 +13,7 @@ import vipc
 VIPC = [sys.executable, "-m", "vipc"]
 CONTROLLERS = ("reactive", "predictive", "predictive-feedforward", "lqg")
 SEEDS = 2_500  # for each controller
-ARM_SEEDS = 8
+ARM_SEEDS = 16
 
 Row = tuple[str, float, str, float, str]
 

@@ -1,4 +1,5 @@
 import pytest
+from threadpoolctl import threadpool_limits
 
 from vipc import Case, Experiment, Scenario, cross
 
@@ -35,3 +36,12 @@ def test_a_cluster_gives_the_same_numbers_even_if_a_worker_is_lost(spring, quick
         shared = experiment.run(scheduler=cluster.scheduler_address)
     assert spring.with_name("spring.py-crashed").exists()
     assert repr(shared.rows) == repr(experiment.run().rows)
+
+
+def test_an_arms_digits_do_not_depend_on_the_number_of_threads():
+    pytest.importorskip("pybullet")
+    cases = cross(["iiwa"], ["predictive-feedforward"], settings={"duration": 5, "position_noise": 1e-4})
+    with threadpool_limits(1):
+        alone = Experiment(cases).run().rows
+    with threadpool_limits(2):
+        assert repr(Experiment(cases).run().rows) == repr(alone)

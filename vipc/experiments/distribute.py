@@ -1,5 +1,6 @@
 """Calling one function on many items, in worker processes or on a Dask cluster."""
 
+import gc
 import logging
 import os
 import signal
@@ -34,6 +35,8 @@ def distribute(
 def _placed(function: Callable[[Any], Any], place: int, item: Any, parent: int) -> tuple[int, Any]:
     if os.getpid() != parent:
         signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is for the parent, which stops its workers
+        if not gc.get_freeze_count():
+            gc.freeze()  # joblib collects between items, and need not search all that was imported
     with redirect_stdout(sys.stderr):  # a worker shares our standard output, which is for the result
         return place, function(item)
 

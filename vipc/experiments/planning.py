@@ -2,6 +2,7 @@
 
 import itertools
 import math
+import uuid
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import closing, suppress
 from dataclasses import replace
@@ -62,7 +63,10 @@ def plan(
                 for index in (index for index in points if index in left):
                     for part in _parts(left[index], int(min(at_once, len(seeds)))):
                         jobs.append(Job({index: cases[index]}, part, seeds[0], keep))
-    return jobs if workers else list(_joined(jobs))
+    if not workers:
+        return list(_joined(jobs))
+    once = uuid.uuid4().hex  # a cluster's workers outlive this experiment
+    return [replace(job, rig=f"{once}/{id(next(iter(job.cases.values())).scenario)}") for job in jobs]
 
 
 def _joined(jobs: Sequence[Job]) -> Iterator[Job]:

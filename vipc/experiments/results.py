@@ -22,7 +22,15 @@ from vipc.experiments.folder import Folder
 from vipc.experiments.outputs.text import as_csv, as_terminal
 from vipc.experiments.presentation import present
 from vipc.experiments.report import Report, Table
-from vipc.experiments.worker import PER_JOINT, SCORES, Trajectory, controller_for, env_for, trajectory_of
+from vipc.experiments.worker import (
+    PER_JOINT,
+    SCORES,
+    Trajectory,
+    controller_for,
+    env_for,
+    one_blas_thread,
+    trajectory_of,
+)
 from vipc.simulation.simulate import simulate
 
 if TYPE_CHECKING:
@@ -156,7 +164,7 @@ class Results:
             return store.read_trajectory(store.home(self.folder) / name)
         if self.loaded or not self.facts(index):
             return None
-        with closing(env_for(case.scenario)) as env:
+        with one_blas_thread(), closing(env_for(case.scenario)) as env:
             trajectory = trajectory_of(simulate(env, controller_for(case, env), self.seeds[0]))
         if self.folder:
             store.write_trajectory(Folder(store.home(self.folder)), name, trajectory)

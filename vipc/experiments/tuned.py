@@ -20,7 +20,7 @@ from vipc.experiments.folder import Folder, file_name
 from vipc.experiments.planning import plan
 from vipc.experiments.presentation import labeled_table
 from vipc.experiments.report import Progress, Report
-from vipc.experiments.worker import env_for, failure
+from vipc.experiments.worker import env_for, failure, one_blas_thread
 from vipc.tuning.tune import tune
 
 HEADINGS = {
@@ -127,7 +127,7 @@ def _fixed(case: Case) -> dict[str, Any]:
 
 
 def _tune(case: Case, seed: int, budget: int | None, progress: Callable[..., None] | bool) -> Tuned:
-    with closing(env_for(case.scenario)) as env, warnings.catch_warnings():
+    with one_blas_thread(), closing(env_for(case.scenario)) as env, warnings.catch_warnings():
         warnings.filterwarnings("ignore", "No setting of")  # the table says so
         try:
             options: dict[str, Any] = {"budget": budget, "start": case.scenario.start, "progress": progress}

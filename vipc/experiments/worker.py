@@ -4,11 +4,12 @@ import copy
 import os
 import traceback
 from collections.abc import Iterator, Sequence
-from contextlib import closing
 from dataclasses import dataclass
+from functools import cache
 from typing import Any, NamedTuple
 
 import numpy as np
+from threadpoolctl import ThreadpoolController
 
 from vipc.checks import Array
 from vipc.controllers.controller import Controller
@@ -39,6 +40,7 @@ class Job:
         trajectories: whether that run returns its trajectory.
         swept: whether the cases are points of one grid, to be run in vector lanes.
         keys: the fingerprint that each case must have in the process that runs it.
+        rig: jobs with the same text here may use one environment in turn.
     """
 
     cases: dict[int, Case]
@@ -47,6 +49,7 @@ class Job:
     trajectories: bool = False
     swept: bool = False
     keys: Sequence[str] = ()
+    rig: str = ""
 
 
 class Outcome(NamedTuple):
@@ -93,36 +96,74 @@ def failure(error: BaseException) -> tuple[str, str]:
     )
 
 
+class _Rig:
+    """A scenario's environment, and all else that its runs can share."""
+
+    def __init__(self, scenario: Scenario) -> None:
+        # Once glibc has freed a block this large, it stops returning each run's arrays to the system,
+        # whose page faults otherwise cost as much as a linear run.
+        np.empty(30_000_000, np.uint8)
+        self.env = env_for(scenario)
+        self.meter = EffortMeter(tracking_env(self.env))
+        self._index, self._controller = -1, None
+
+    def controller(self, index: int, case: Case) -> Any:
+        if (
+            index != self._index or type(self._controller) is not Controller
+        ):  # a plug-in's reset may keep something
+            self._controller, self._index = controller_for(case, self.env), index
+        return self._controller
+
+
+_kept: dict[str, _Rig] = {}  # a worker's last one: making it anew would add a fifth to an arm's run
+
+
+@cache
+def _thread_pools() -> ThreadpoolController:
+    return ThreadpoolController()
+
+
+def one_blas_thread() -> Any:
+    """A context. A product that is split over threads rounds differently, and workers have fewer threads."""
+    return _thread_pools().limit(limits=1, user_api="blas")
+
+
 def run_job(job: Job) -> Iterator[list[Outcome]]:
     """Outcomes as they finish. What a case raises becomes the status of that run alone."""
-    # Once glibc has freed a block this large, it stops returning each run's arrays to the system,
-    # whose page faults otherwise cost as much as a linear run.
-    np.empty(30_000_000, np.uint8)
-    scenario = next(iter(job.cases.values())).scenario
+    with one_blas_thread():
+        yield from _run_on_rig(job)
+
+
+def _run_on_rig(job: Job) -> Iterator[list[Outcome]]:
     try:
-        env = env_for(scenario)
-        meter = EffortMeter(tracking_env(env))
+        rig = _kept.pop(job.rig, None) or _Rig(next(iter(job.cases.values())).scenario)
     except Exception as error:
         yield failed(job, *failure(error))
         return
-    with closing(env):
+    try:
         if job.swept:
             for seed in job.seeds:
-                yield _swept(job, env, meter, list(job.cases), seed)
+                yield _swept(job, rig, list(job.cases), seed)
         else:
             for index in job.cases:
-                yield from ([outcome] for outcome in _singly(job, env, meter, index, job.seeds))
+                yield from ([outcome] for outcome in _singly(job, rig, index, job.seeds))
+    finally:
+        if job.rig:
+            while _kept:
+                _kept.popitem()[1].env.close()
+            _kept[job.rig] = rig
+        else:
+            rig.env.close()
 
 
-def _singly(job: Job, env: Any, meter: EffortMeter, index: int, seeds: Sequence[int]) -> Iterator[Outcome]:
-    case, controller = job.cases[index], None
+def _singly(job: Job, rig: _Rig, index: int, seeds: Sequence[int]) -> Iterator[Outcome]:
+    case, env = job.cases[index], rig.env
     for seed in seeds:
         first = seed == job.first_seed
         try:
-            if type(controller) is not Controller:  # a plug-in's reset may keep something
-                controller = controller_for(case, env)
+            controller = rig.controller(index, case)
             run = simulate(env, controller, seed).after(case.scenario.start)
-            record = {"seed": seed, "status": run.status, "reason": run.reason, "effort": meter(run)}
+            record = {"seed": seed, "status": run.status, "reason": run.reason, "effort": rig.meter(run)}
             record |= {name: getattr(run, name) for name in METRICS if first or name != "lag"}
             if (joints := run.position.shape[1]) > 1:
                 parts = [run.joint(joint) for joint in range(joints)]
@@ -134,8 +175,8 @@ def _singly(job: Job, env: Any, meter: EffortMeter, index: int, seeds: Sequence[
         yield Outcome(index, record, trajectory_of(run) if first and job.trajectories else None)
 
 
-def _swept(job: Job, env: Any, meter: EffortMeter, indices: list[int], seed: int) -> list[Outcome]:
-    cases = [job.cases[index] for index in indices]
+def _swept(job: Job, rig: _Rig, indices: list[int], seed: int) -> list[Outcome]:
+    cases, env = [job.cases[index] for index in indices], rig.env
     choices = {}
     for name in cases[0].varied:
         values, places = np.unique([case.varied[name] for case in cases], return_inverse=True)
@@ -147,12 +188,10 @@ def _swept(job: Job, env: Any, meter: EffortMeter, indices: list[int], seed: int
         facts = _facts(env, controller_for(cases[0], env))
     except VipcError:  # halve the grid until the points that cannot be used stand alone
         if len(indices) == 1:
-            return list(_singly(job, env, meter, indices[0], [seed]))
+            return list(_singly(job, rig, indices[0], [seed]))
         middle = len(indices) // 2
         return [
-            each
-            for half in (indices[:middle], indices[middle:])
-            for each in _swept(job, env, meter, half, seed)
+            each for half in (indices[:middle], indices[middle:]) for each in _swept(job, rig, half, seed)
         ]
     outcomes = []
     for place, (index, case) in enumerate(zip(indices, cases, strict=True)):

@@ -20,7 +20,9 @@ def numbers(name: str, value: Any, sign: Sign = "any", *, infinite: bool = False
         if given.dtype.kind not in "iuf":
             raise TypeError
     except (TypeError, ValueError):
-        raise InputError(f"{name} must be a number or a list of numbers, got {reprlib.repr(value)}.") from None
+        raise InputError(
+            f"{name} must be a number or a list of numbers, got {reprlib.repr(value)}."
+        ) from None
     array = given.astype(float, order="C")
     if not (~np.isnan(array) if infinite else np.isfinite(array)).all():
         raise InputError(f"{name} must be finite, got {reprlib.repr(given.tolist())}.")
@@ -48,5 +50,7 @@ def vector(name: str, value: Any, size: int, sign: Sign = "any", *, infinite: bo
 
 def integer(name: str, value: Any, low: int, high: int) -> int:
     if isinstance(value, bool) or not isinstance(value, Real) or not low <= float(value) <= high or value % 1:
-        raise InputError(f"{name} must be a whole number from {low:,} to {high:,}, got {reprlib.repr(value)}.")
+        raise InputError(
+            f"{name} must be a whole number from {low:,} to {high:,}, got {reprlib.repr(value)}."
+        )
     return int(value)  # type: ignore[call-overload]

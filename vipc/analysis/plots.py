@@ -55,7 +55,7 @@ def stability(found: StabilityMap) -> Figure:
     figure = Figure(figsize=(7, 5.4), layout="constrained")
     axes = figure.subplots()
     (x_name, x), (y_name, y) = found.grid.items()
-    mae = np.ma.masked_less_equal(np.ma.masked_invalid(found.steady_state_mae.T), 0)
+    mae = np.ma.masked_invalid(np.maximum(found.steady_state_mae.T, 1e-12))  # below that is round-off
     axes.pcolormesh(x, y, np.where(found.stable.T, 1.0, 0.6), cmap="gray", vmin=0, vmax=1)
     if mae.count():
         figure.colorbar(axes.pcolormesh(x, y, mae, norm=LogNorm()), label="steady-state MAE")

@@ -7,7 +7,7 @@ import numpy as np
 from scipy.linalg import block_diag
 
 from vipc.checks import Array
-from vipc.controllers.frame import Frame, impedance, magnitude
+from vipc.controllers.frame import Frame, magnitude
 from vipc.controllers.settings import Setting, Settings
 from vipc.models.task import Task
 from vipc.numerics.riccati import solve_riccati
@@ -96,8 +96,10 @@ def estimator_for(frame: Frame, settings: Settings, bandwidth: Array, disturbanc
     noise = np.diagonal(sensory, axis1=-2, axis2=-1) ** -0.5
     fastest = bandwidth.max(axis=-1)
     visible = np.linalg.norm(magnitude(plant, 2 * fastest) / noise[..., None], axis=-2)
-    default = np.maximum(
-        np.maximum(frame.force_noise, 0.02 * frame.authority), 1 / np.maximum(visible, 1e-12)
+    as_large_as_noise = 1 / np.maximum(visible, 1e-12)
+    # Past a million times that, the gain is 1 anyway and only the Riccati equation would suffer.
+    default = np.clip(
+        np.maximum(frame.force_noise, 0.02 * frame.authority), as_large_as_noise, 1e6 * as_large_as_noise
     )
     force = settings.vector("process_noise", task.inputs, default)
     # Without noise of their own, measured states would be predicted forever and never corrected.
@@ -105,7 +107,7 @@ def estimator_for(frame: Frame, settings: Settings, bandwidth: Array, disturbanc
     share = 1e3 if complete and not task.measurement_noise.any() else fastest[..., None] * task.dt / 20
     spread = np.linalg.pinv(plant.C) * (share * noise)[..., None, :]
     driven, leak = plant.B @ diagonal(force**2) @ plant.B.T, spread @ spread.mT
-    if impedance(task) is None:  # and so would modes that no input excites
+    if task.impedance is None:  # and so would modes that no input excites
         leak = leak + 1e-9 * np.trace(driven + leak, axis1=-2, axis2=-1)[..., None, None] * np.eye(
             plant.states
         )

@@ -30,7 +30,7 @@ class Feed:
 
     def __init__(self, frame: Frame, function: Callable[[float], Any] | None = None) -> None:
         self.frame, self.task, self.function = frame, frame.task, function
-        model = self.task.model
+        model, self.targets = self.task.model, frame.targets
         self._nonlinear = model if isinstance(model, MechanicalModel) and not model.is_linear else None
 
     def input(self, system: System, name: str) -> Signal:
@@ -56,10 +56,10 @@ class Feed:
                     table[rows[name], :count] = values
         if "holding" in rows:
             motion = sample_grid(task.reference, task.dt, first, count)[:2] * np.ones((task.joints, 1))
-            table[rows["holding"], :count] = (self.frame.targets.series[:2, states:] @ motion).sum(axis=0)
+            table[rows["holding"], :count] = (self.targets.series[:2, states:] @ motion).sum(axis=0)
         if rows.keys() & {"target", "next_target", "feedforward"}:
             first += task.action_delay
-            targets = self.frame.targets.along(task.reference, first, count + 1)
+            targets = self.targets.along(task.reference, first, count + 1)
             if "target" in rows:
                 table[rows["target"], :count] = targets[:states, :-1]
             if "next_target" in rows:
@@ -88,11 +88,11 @@ class Feed:
         """Each input per unit of a small sinusoid in the reference."""
         task, states = self.task, self.frame.plant.states
         shift = np.exp(1j * frequency * task.dt)
-        targets = self.frame.targets.gain(frequency) * shift**task.action_delay
+        targets = self.targets.gain(frequency) * shift**task.action_delay
         gains = {
             name: (1j * frequency) ** order * np.eye(task.joints) for order, name in enumerate(DERIVATIVES)
         }
-        position, velocity = self.frame.targets.series[:2, states:]
+        position, velocity = self.targets.series[:2, states:]
         gains["holding"] = position + 1j * frequency * velocity
         return gains | {
             "target": targets[:states],
@@ -102,14 +102,14 @@ class Feed:
 
 
 def holds(frame: Frame, settings: Settings, gain: Array) -> Any:
-    """Without feedforward, the action prior is zero, as in the paper, unless that would cost 2% of the reference."""
+    """Without feedforward, the action prior is zero, as in the paper, unless that would cost 0.2% of the reference."""
     if frame.accelerations:  # zero acceleration holds already
         return False
     if "hold" in settings.given:
         return settings.flag("hold", False)
     states, forces = np.split(frame.targets.series[:2], [frame.plant.states], axis=1)
     return (
-        np.linalg.norm(forces, axis=(1, 2)).sum() > 0.02 * np.linalg.norm(gain @ states[0], axis=(-2, -1))
+        np.linalg.norm(forces, axis=(1, 2)).sum() > 0.002 * np.linalg.norm(gain @ states[0], axis=(-2, -1))
     )[..., None]
 
 

@@ -92,7 +92,7 @@ def new_fit(
         (each.spread * (given > 0), each.low, each.high, 1 if each.changing else SETTLED)
         for each, given in zip(declared, spread, strict=True)
     ]
-    ranges = np.array(rows + [(0.02 * force, -np.inf, np.inf, 1) for force in strength]).T.copy()
+    ranges = np.array(rows + [(0.2 * force, -np.inf, np.inf, 1) for force in strength]).T.copy()
     ranges[3] *= ranges[0]
     ranges = np.vstack([ranges, np.append(start, np.zeros(n))])
     # Noise through the filter; times 4, as successive errors overlap. The last term allows for the time step.
@@ -222,16 +222,13 @@ def _update(fit: Fit, elapsed: float) -> None:
         for k in range(n):
             slope[count + k] = rows[-1, j] * (k == j)
         error = rows[-2, j] - dot(rows[:, j], fit.theta, count) - rows[-1, j] * fit.theta[count + j]
-        own = 0.0
-        for attempt in range(2):
-            for k in range(size):
-                seen[k] = dot(P[k], slope, size)
-            own = max(dot(slope, seen, size), 0.0) + ignored
-            if attempt or fit.keep < 1 or error**2 < OUTLIER * (own + fit.variance[j]):
-                break
-            fit.variance[j] *= 1.2  # so that a lasting misfit stops being a surprise
-            for k in range(size):
-                P[k, k] += max(fit.ranges[3, k] ** 2 - P[k, k], 0.0)
+        for k in range(size):
+            seen[k] = dot(P[k], slope, size)
+        own = max(dot(slope, seen, size), 0.0) + ignored
+        if fit.keep == 1 and error**2 > OUTLIER * (own + fit.variance[j]):
+            fit.variance[j] *= 1.5  # so that a lasting misfit stops being a surprise
+            _start_over(fit)
+            return
         total = own + fit.variance[j]
         for k in range(size):
             fit.theta[k] += seen[k] * error / total
@@ -241,6 +238,15 @@ def _update(fit: Fit, elapsed: float) -> None:
             share = fit.variance[j] / total
             expected = 4 * (error * share) ** 2 + own * share
             fit.variance[j] = max(fit.floor[j], fit.variance[j] + 0.02 * (expected - fit.variance[j]))
+
+
+@inlined
+def _start_over(fit: Fit) -> None:
+    """Reopen what may have changed, and empty the filters, which mix the plant as it was with how it is."""
+    for k in range(len(fit.theta)):
+        fit.covariance[k, k] = max(fit.covariance[k, k], fit.ranges[3, k] ** 2)
+    for index in range(fit.filtered.size):
+        fit.filtered.flat[index] = 0.0
 
 
 @internal

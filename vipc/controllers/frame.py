@@ -41,7 +41,9 @@ class Frame:
 
     @cached_property
     def targets(self) -> Targets:
-        return Targets(self.plant, impedance(self.task) is not None)
+        targets = Targets(self.plant, self.task.impedance is not None)
+        targets.check(self.task.reference)
+        return targets
 
     @cached_property
     def armature(self) -> Array:
@@ -56,26 +58,8 @@ class Frame:
         return mechanical(self.task, "this controller")[2] + np.diag(self.armature)
 
 
-def impedance(task: Task) -> tuple[Array, Array, Array] | None:
-    """Stiffness, damping and mass at the start, if the measurement is positions and then velocities."""
-    model, n = task.model, task.joints
-    if isinstance(model, MechanicalModel):
-        return model.impedance(task.start, np.zeros(n), np.zeros(n))
-    sizes = (model.states, model.outputs, model.inputs) == (2 * n, 2 * n, n)
-    if not sizes or model.dt or model.D.any() or model.B[:n].any() or model.tracked != list(range(n)):
-        return None
-    if (
-        (model.C != np.eye(2 * n)).any()
-        or (model.A[:n] != np.eye(2 * n)[n:]).any()
-        or not np.linalg.det(model.B[n:])
-    ):
-        return None
-    mass = np.linalg.inv(model.B[n:])
-    return -mass @ model.A[n:, :n], -mass @ model.A[n:, n:], mass
-
-
 def mechanical(task: Task, controller: str) -> tuple[Array, Array, Array]:
-    found = impedance(task)
+    found = task.impedance
     if found is None:
         raise DesignError(
             f"{controller} needs a mechanical plant, with one force per joint and every position and velocity "
@@ -125,9 +109,14 @@ def default_bandwidth(task: Task) -> Array:
             f"No input acts on the tracked output {output}. Check B and C, or track another output."
         )
     noise = task.measurement_noise[task.tracked]
-    if impedance(task) is not None:
+    if task.impedance is not None:
         noise = noise + 2 * task.measurement_noise[task.untracked] / candidates[:, None]
-    load = np.log(np.maximum(_linear_range(task), 30 * noise) / np.maximum(reach, 1e-300))
+    usable = _linear_range(task)
+    if task.impedance is None:
+        # Where the gain falls faster than a mass's, a saturated loop does not recover, so it gets more room.
+        order = np.maximum.accumulate(np.gradient(np.log(reach + 1e-300), axis=0) / np.log(2**0.5))
+        usable = np.maximum(usable, LINEAR_RANGE ** np.clip(2 / np.maximum(order, 2) * 1.5 - 0.5, 0.1, 1))
+    load = np.log(np.maximum(usable, 30 * noise) / np.maximum(reach, 1e-300))
     # Where even slow motion takes more than the limit, settle for twice the least load.
     allowed = np.maximum(0, load.min(axis=0) + np.log(2))
     bandwidths = []

@@ -24,7 +24,9 @@ def build(task: Task, settings: Settings) -> Design:
     return lqg_design(Frame.of_model(task), settings)
 
 
-def lqg_design(frame: Frame, settings: Settings, disturbance: bool = False, damping_ratio: float = 1.0) -> Design:
+def lqg_design(
+    frame: Frame, settings: Settings, disturbance: bool = False, damping_ratio: float = 1.0
+) -> Design:
     """u = feedforward + K (target - belief) - disturbance, on a Kalman filter that uses the present measurement."""
     bandwidth, Q, R = weights_for(frame, settings, damping_ratio)
     joints = frame.task.joints

@@ -12,7 +12,6 @@ import numpy as np
 
 from vipc.checks import Array
 from vipc.controllers.estimator import Estimator, assumed_noise
-from vipc.controllers.frame import impedance
 from vipc.numerics.jit import inlined, size_of, sized
 from vipc.numerics.small import is_single_joint, limited
 
@@ -63,7 +62,7 @@ def new_noises(kalman: Estimator, bandwidth: float, rate: float) -> Noises:
         rate,
         np.ascontiguousarray(direction),
         noisy,
-        np.full(plant.outputs, -1) if impedance(frame.task) is None else np.tile(frame.task.untracked, 2),
+        np.full(plant.outputs, -1) if frame.task.impedance is None else np.tile(frame.task.untracked, 2),
         np.where(
             noisy, np.minimum(sensor, frame.task.measurement_noise**2) / 100, assumed_noise(frame.task) ** 2
         ),

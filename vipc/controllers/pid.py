@@ -7,7 +7,7 @@ import numpy as np
 from vipc.checks import Array
 from vipc.controllers.design import Design, Recipe
 from vipc.controllers.feed import Feed, feedforward_option
-from vipc.controllers.frame import Frame, default_bandwidth, impedance, response
+from vipc.controllers.frame import Frame, default_bandwidth, response
 from vipc.controllers.settings import Setting, Settings
 from vipc.errors import DesignError
 from vipc.models.loop import close_loop
@@ -57,7 +57,7 @@ def _equations(feed: Feed, settings: Settings, gains: Gains, feedforward: bool) 
     position = np.eye(task.outputs)[task.tracked] @ measurement
     reference = feed.input(system, "reference")
     if (
-        impedance(task) is None
+        task.impedance is None
     ):  # no velocity is measured, so the error is differenced, without a kick at the start
         system.define("measured", position)
         rate = (
@@ -95,7 +95,10 @@ def pid_law(
     """Define "demand". What the limit cut from the last one drains the integral (back-calculation)."""
     n, dt = error.size, feed.task.dt
     cut = symbol("demand", n, lag=1) - symbol("action", n, lag=1)
-    drain = np.minimum(gains.bandwidth * dt / 4, 1) * (gains.integral != 0)
+    # Faster than the integral itself acts, or a loop with much integral action would never leave its limits.
+    with np.errstate(all="ignore"):
+        speed = np.fmax(2 * gains.integral / gains.proportional, np.sqrt(gains.integral / gains.derivative))
+    drain = np.clip(np.nan_to_num(speed * dt), 0, 1)
     integral = system.define(
         "integral", symbol("integral", n, lag=1) + dt * gains.integral * error - drain * cut
     )
@@ -121,7 +124,7 @@ def _shaped(frame: Frame, w: Array) -> Gains:
     task = frame.task
     if frame.accelerations:
         return Gains(w, w**2, w**3 / 8, 2 * w)
-    if (found := impedance(task)) is not None:
+    if (found := task.impedance) is not None:
         stiffness, damping, inverse = np.diag(found[0]), np.abs(np.diag(found[1])), np.linalg.inv(found[2])
         # Each joint is tuned for its inertia with the others free. Coupling then leaves a heavier,
         # slower mode, which takes less integral action.

@@ -10,7 +10,7 @@ from vipc.controllers import planning
 from vipc.controllers.design import Design, Recipe
 from vipc.controllers.estimator import Estimator, estimator_for
 from vipc.controllers.feed import Feed, feedforward_option, holds
-from vipc.controllers.frame import Frame, impedance
+from vipc.controllers.frame import Frame
 from vipc.controllers.free_energy import FreeEnergy, Term
 from vipc.controllers.settings import Setting, Settings
 from vipc.controllers.weights import regulator, weights_for
@@ -126,7 +126,7 @@ def _step(name: str, energy: FreeEnergy, frame: Frame, settings: Settings, weigh
     setting, size = "action_rate" if name == "action" else "belief_rate", energy.variables[name]
     if setting not in settings.given:
         return np.linalg.inv(energy.curvature(name))
-    joints, mechanical = frame.task.joints, impedance(frame.task)
+    joints, mechanical = frame.task.joints, frame.task.impedance
     rate = settings.vector(
         setting, size if name == "action" else joints if mechanical else 1, None, "nonnegative"
     )

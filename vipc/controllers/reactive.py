@@ -92,11 +92,12 @@ def _values(task: Task, settings: Settings) -> dict[str, Array]:
     crossover = max(1.6 * min(default_bandwidth(task).min(), 1e3), min(6 * springiness, reach))
     belief_rate = min(5 * crossover, 1 / task.dt)
     # A joint that is mostly a damper needs a rate for that, not for its inertia.
-    load = 1 + np.abs(np.diag(damping)) / crossover / np.diag(mass)
+    impedance = mass + np.diag(np.abs(np.diag(damping))) / (2 * crossover)
+    load = np.diag(impedance) / np.diag(mass)
     action_rate = settings.vector("action_rate", n, belief_rate * crossover * load, "nonnegative")
     following = np.where(action_rate > 0, np.sqrt(5 * action_rate / load), belief_rate)
     values = {
-        "action_rate": action_rate,
+        "action_gain": action_rate[..., None] * impedance / load[:, None],  # its diagonal is k_a
         "belief_rate": settings.vector("belief_rate", n, np.minimum(following, 1 / task.dt)),
         "pull": 1 / settings.vector("tau", n, 1.0, infinite=True),
     }
@@ -121,9 +122,7 @@ def _descend(system: System, feed: Feed, settings: Settings, values: Mapping[str
     iterations = settings.count("iterations", 1, limits.ITERATIONS if system.is_linear else 10)
     step = task.dt / iterations
     # The action is taken to raise the measured position and velocity alike.
-    push = mechanical(task, "reactive")[2] @ (
-        values["action_rate"] * sum(energy.gradient("measurement").split(2))
-    )
+    push = values["action_gain"] @ sum(energy.gradient("measurement").split(2))
     gradients = {name: values["belief_rate"] * energy.gradient(name) for name in BELIEFS}
     for iteration in range(iterations):
         if iteration and not system.is_linear:
@@ -153,7 +152,9 @@ def _stable_ranges(
     """Factors on the learned values such that the nominal loop is stable with a reserve at every corner."""
     task = feed.task
     # The goal may sharpen but not fade, or a hard task would teach the controller to give up.
-    wanted = np.array([(1, 30) if name == "pull" else (1, 4) if "attractor" in name else (0.01, 4) for name in learned])
+    wanted = np.array(
+        [(1, 30) if name == "pull" else (1, 4) if "attractor" in name else (0.01, 4) for name in learned]
+    )
     corners = np.array(list(itertools.product(*wanted)))
 
     def stable(powers: Array) -> bool:

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from vipc.checks import Array
-from vipc.controllers.frame import Frame, default_bandwidth, impedance, magnitude
+from vipc.controllers.frame import Frame, default_bandwidth, magnitude
 from vipc.controllers.settings import Setting, Settings
 from vipc.numerics.riccati import solve_riccati
 from vipc.numerics.signals import diagonal
@@ -43,7 +43,7 @@ def weights_for(frame: Frame, settings: Settings, damping_ratio: float = 1.0) ->
         magnitude(plant, bandwidth)[..., range(task.joints), task.tracked, :] * scale, axis=-1
     )
     position = plant.C[task.tracked]
-    second_order = impedance(task) is not None
+    second_order = task.impedance is not None
     rate = plant.C[task.untracked] if second_order else position @ (plant.A - np.eye(plant.states)) / task.dt
     Q = position.T @ diagonal(gain**-2) @ position
     Q = Q + rate.T @ diagonal(np.maximum(4 * ratio**2 - 2, 0) / (gain * bandwidth) ** 2) @ rate

@@ -98,3 +98,21 @@ def second_order(stiffness: Array, damping: Array, mass: Array) -> LinearModel:
     zero, inverse = np.zeros_like(mass), np.linalg.inv(mass)
     A = np.block([[zero, np.eye(len(mass))], [-inverse @ stiffness, -inverse @ damping]])
     return LinearModel(A, np.vstack([zero, inverse]), tracked=range(len(mass)))
+
+
+def impedance_of(model: LinearModel) -> tuple[Array, Array, Array] | None:
+    """The inverse of `second_order`, for a model that has its form."""
+    n = model.joints
+    if (model.states, model.outputs, model.inputs) != (2 * n, 2 * n, n) or model.dt or model.D.any():
+        return None
+    identity = np.eye(2 * n)
+    measured = (identity == model.C).all() and model.tracked == list(range(n))
+    if (
+        not measured
+        or (model.A[:n] != identity[n:]).any()
+        or model.B[:n].any()
+        or not np.linalg.det(model.B[n:])
+    ):
+        return None
+    mass = np.linalg.inv(model.B[n:])
+    return -mass @ model.A[n:, :n], -mass @ model.A[n:, n:], mass

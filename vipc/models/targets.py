@@ -5,6 +5,7 @@ from math import factorial
 import numpy as np
 
 from vipc.checks import Array
+from vipc.errors import DesignError
 from vipc.models.linear import LinearModel
 from vipc.references.base import Reference
 from vipc.references.grid import sample_grid
@@ -34,7 +35,9 @@ class Targets:
         plant = self.plant
         shifted = (plant.A - np.exp(1j * frequency * self.dt) * np.eye(plant.states)) / self.dt
         outputs = [plant.C[plant.tracked], np.zeros((plant.joints, plant.inputs))]
-        return np.linalg.pinv(np.block([[shifted, plant.B / self.dt], outputs]))
+        return np.linalg.pinv(
+            np.block([[shifted, plant.B / self.dt], outputs]), rtol=1e-14 if self.second_order else 1e-11
+        )
 
     def _series_gain(self, frequency: float) -> Array:
         s = 1j * frequency
@@ -47,6 +50,27 @@ class Targets:
             if self.second_order
             else self._inverse(frequency)[:, self.plant.states :]
         )
+
+    def check(self, reference: Reference) -> None:
+        """Refuse a reference at a frequency that a zero of the plant blocks."""
+        plant, spectrum = self.plant, reference.spectrum()
+        if (
+            self.second_order or plant.joints > plant.inputs
+        ):  # with too few inputs, least squares is the best there is
+            return
+        for frequency, amplitude in zip(*spectrum, strict=True) if spectrum else [(0.0, np.ones(1))]:
+            wanted = amplitude * np.ones(plant.joints)
+            state, action = np.split(self.gain(frequency) @ wanted, [plant.states])
+            drift = (plant.A @ state + plant.B @ action - np.exp(1j * frequency * self.dt) * state) / self.dt
+            if (
+                np.abs([*drift, *(plant.C[plant.tracked] @ state - wanted)]).max()
+                > 1e-3 * np.abs(wanted).max()
+            ):
+                motion = f"a sinusoid of {abs(frequency):g} rad/s" if frequency else "a constant"
+                raise DesignError(
+                    f"No input makes the tracked outputs follow {motion}, which the reference {reference} needs: "
+                    "the plant has a zero there. Change the reference, or track another output."
+                )
 
     def along(self, reference: Reference, first: int, count: int) -> Array:
         """The state and input, stacked, with one column per sample."""

@@ -10,7 +10,7 @@ from vipc import limits
 from vipc.checks import Array, integer, number, vector
 from vipc.errors import InputError
 from vipc.models.linear import LinearModel
-from vipc.models.mechanical import MechanicalModel
+from vipc.models.mechanical import MechanicalModel, impedance_of, second_order
 from vipc.references import as_reference
 
 Model = LinearModel | MechanicalModel
@@ -70,12 +70,24 @@ class Task:
         return self.reference(0.0) * np.ones(self.joints)
 
     @cached_property
+    def impedance(self) -> tuple[Array, Array, Array] | None:
+        """Stiffness, damping and mass at the start, if the measurement is positions and then velocities."""
+        model, n = self.model, self.joints
+        if isinstance(model, LinearModel):
+            return impedance_of(model)
+        rest = np.zeros(n)
+        stiffness, _, mass = model.impedance(self.start, rest, rest)
+        # Taken in motion, both ways: at rest, Coulomb friction looks like enormous damping.
+        damping = np.mean([model.impedance(self.start, rest + speed, rest)[1] for speed in (1, -1)], axis=0)
+        return stiffness, damping, mass
+
+    @cached_property
     def plant(self) -> LinearModel:
         """The discrete linear model that designs start from."""
-        model, rest = self.model, np.zeros(self.joints)
-        return sampled(
-            model if isinstance(model, LinearModel) else model.linearize(self.start, rest, rest), self.dt
-        )
+        if isinstance(self.model, LinearModel):
+            return sampled(self.model, self.dt)
+        assert self.impedance is not None
+        return second_order(*self.impedance).discretize(self.dt)
 
     def __repr__(self) -> str:
         return f"Task({self.model!r}, reference={str(self.reference)!r}, dt={self.dt:g})"

@@ -16,7 +16,7 @@ from vipc.numerics.program import Program
 from vipc.numerics.signals import Signal, apply, symbol
 from vipc.numerics.stepper import LARGEST
 from vipc.numerics.system import System
-from vipc.simulation.divergence import error_scale
+from vipc.simulation.divergence import SWINGING_ERROR, error_scale, last_quarter
 from vipc.simulation.effort import Need
 from vipc.simulation.linked import blocks, link
 from vipc.simulation.loops import linear_loops
@@ -45,7 +45,11 @@ def _add_totals(system: System, env: LinearEnv) -> None:
     terms: dict[str, Signal] = {"mae": error, "steady_state_mae": error, "rmse": error * error}
     for name, term in (terms | {"action_rms": action * action, "effort": excess * excess}).items():
         system.define(name, symbol(name, term.size, lag=1) + term)
-    for name, term in {"max_error": error, "action_peak": apply("abs", action)}.items():
+    for name, term in {
+        "max_error": error,
+        "action_peak": apply("abs", action),
+        "late_action": action,
+    }.items():
         system.define(name, apply("maximum", symbol(name, term.size, lag=1), term))
 
 
@@ -59,7 +63,7 @@ def run_batch(
     system = link(env, design)
     _add_totals(system, env)
     kept = list(dict.fromkeys(["mae", *metrics]))
-    program = Program(system, [], kept=[*kept, "miss"])
+    program = Program(system, [], kept=[*kept, "miss", "late_action"])
     history = system.history({"measurement": env.reset(seed=seed)[0][: env.task.outputs]})
     stable = np.flatnonzero(~unstable)
     groups = [stable[start : start + LANES] for start in range(0, len(stable), LANES)]
@@ -68,6 +72,7 @@ def run_batch(
         program.restart(machine, history, group)
     settled, need = settled_from(env.reference, env.dt, env.steps, first), Need(env)
     starts = {name: settled if name == "steady_state_mae" else first for name in kept}
+    starts["late_action"] = last_quarter(env.steps)
     nothing, no_record = np.empty(0), np.empty((0, LANES))
     for start, count, table in (
         blocks(env, design, program.scheduled, env.steps, starts.values()) if machines else ()
@@ -82,6 +87,7 @@ def run_batch(
 
         in_threads(run, machines)
 
+    scale = error_scale(env)
     scores, doubtful = {name: np.full(runs, np.inf) for name in kept}, np.zeros(runs, bool)
     for machine, group in zip(machines, groups, strict=True):
         doubtful[group] = ~(np.abs(machine.tape[:, : len(group)]).max(axis=0) < LARGEST)
@@ -96,5 +102,8 @@ def run_batch(
                 scores[name][group] = mean.mean(axis=0) ** (0.5 if name in ("rmse", "action_rms") else 1)
         # With stable poles, a saturated run can still escape. Its error is then large, on average or at the end.
         last = machine.tape[program.latest(machine, "miss"), : len(group)].max(axis=0)
-        doubtful[group] |= np.maximum(scores["mae"][group], last / 2) > error_scale(env)
+        doubtful[group] |= np.maximum(scores["mae"][group], last / 2) > scale
+        late = machine.tape[program.latest(machine, "late_action"), : len(group)]
+        limited = (late >= env.world.action_limit[:, None]).any(axis=0)
+        doubtful[group] |= limited & (scores["mae"][group] > SWINGING_ERROR * scale)
     return scores, doubtful

@@ -11,6 +11,7 @@ from vipc.numerics.system import UNIT_CIRCLE
 from vipc.simulation.loops import linear_loops
 
 WINDOWS = 8
+SWINGING_ERROR = 0.05  # as a share of the size of the job
 SLOWEST_LOCAL_GROWTH = 0.02  # per second; slower than this, a linearization is no evidence
 
 
@@ -46,6 +47,16 @@ def runaway_verdict(env: TrackingEnv, error: Array) -> str:
     return f"the error grew steadily, to {peaks[-1]:.3g}" if _grows(peaks, 1.3) else ""
 
 
+def last_quarter(steps: int) -> int:
+    return steps * 3 // 4
+
+
+def may_swing(env: TrackingEnv, error: Array, action: Array) -> bool:
+    """Stable poles rule out an oscillation unless the action still reaches its limit, and the error is large."""
+    limited = (action[last_quarter(len(action)) :].max(axis=0) >= env.world.action_limit).any()
+    return bool(limited and np.abs(error).mean() > SWINGING_ERROR * error_scale(env))
+
+
 def oscillation_verdict(env: TrackingEnv, error: Array, action: Array) -> str:
     """The part of the error that the reference does not explain keeps growing, or swings between the limits.
 
@@ -65,11 +76,12 @@ def oscillation_verdict(env: TrackingEnv, error: Array, action: Array) -> str:
         return f"an oscillation grew {sizes[-1] / sizes[0]:.3g}-fold over the last three quarters of the run"
     tail = slice(windows[-2][0], None)
     reference = env.reference(np.arange(len(error))[tail][::stride] * env.dt, 2)
-    explained = max(_reversals(np.sign(column)) for column in reference.T)
+    explained = max(len(_reversals(np.sign(column))) for column in reference.T)
     at_limit = np.sign(action[tail]) * (np.abs(action[tail]) >= env.world.action_limit)
-    for column in at_limit.T:
-        sustained = np.abs(column).mean() > 0.3 and sizes[-1] > 0.5 * sizes[-3] and sizes[-1] > 0.01 * scale
-        if sustained and _reversals(column) > 2 * explained + 4:
+    sustained = sizes[-1] > max(0.5 * sizes[-3], 0.01 * scale)
+    for column in at_limit.T if sustained else ():
+        cycles = np.diff(_reversals(column)[::2])  # those of noise are irregular
+        if len(cycles) > explained + 1 and cycles.std() < 0.25 * cycles.mean():
             return "the action keeps swinging between its limits, which alone keep the error finite"
     return ""
 
@@ -85,5 +97,7 @@ def _grows(sizes: Array, factor: float) -> bool:
     return bool((np.diff(sizes) > 0).all() and sizes[-1] > factor * sizes[0])
 
 
-def _reversals(signs: Array) -> int:
-    return int(np.count_nonzero(np.diff(signs[signs != 0])))
+def _reversals(signs: Array) -> Array:
+    """The samples at which the sign differs from the last one that was not zero."""
+    samples = np.flatnonzero(signs)
+    return samples[1:][np.diff(signs[samples]) != 0]

@@ -17,7 +17,7 @@ from vipc.errors import InputError
 from vipc.numerics.program import Program
 from vipc.numerics.system import System
 from vipc.references.grid import sample_grid
-from vipc.simulation.divergence import oscillation_verdict, pole_verdict, runaway_verdict
+from vipc.simulation.divergence import may_swing, oscillation_verdict, pole_verdict, runaway_verdict
 from vipc.simulation.linked import LINKED_BLOCK, bare_linear_env, link
 from vipc.simulation.loops import bare_env, check_fit, tracking_env
 from vipc.simulation.paths import Episode, run_driven, run_in_python, run_linked
@@ -100,7 +100,7 @@ def simulate(env: Any, controller: Any, seed: int | None = 0, *, record: bool = 
     position, action = samples[:, :joints], samples[:, joints:]
     error = position - references
     reason = reason or runaway_verdict(inner, error)
-    if not reason and not (pairing and pairing.linked):
+    if not reason and (not (pairing and pairing.linked) or may_swing(inner, error, action)):
         reason = oscillation_verdict(inner, error, action)
     described = controller.design.describe(trace) if record else None
     limit = inner.world.action_limit

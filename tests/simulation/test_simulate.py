@@ -1,0 +1,210 @@
+import subprocess
+import sys
+import tracemalloc
+
+import gymnasium as gym
+import numpy as np
+import pytest
+
+import vipc
+from vipc.controllers.registry import BUILT_IN
+from vipc.simulation.batch import IN_LANES
+
+EVERYTHING = [
+    vipc.Payload(0.5, start=3),
+    vipc.Friction(0.1, 0.05),
+    vipc.Push(0.3, start=1, end=2),
+    vipc.Collision(start=5, end=5.2),
+    vipc.SensorBias(0.01, start=4),
+    vipc.NoiseBurst(0.01, start=6, end=7),
+    vipc.SensorFreeze(start=8, end=8.05),
+    vipc.Quantization(1e-4),
+]
+
+
+class Foreign:
+    """Hides a controller, so that it counts as a user's own."""
+
+    def __init__(self, controller):
+        self.reset, self._controller = controller.reset, controller
+
+    def __call__(self, observation):
+        return self._controller(observation)
+
+
+@pytest.mark.parametrize("imperfections", [[], EVERYTHING], ids=["noise", "everything"])
+@pytest.mark.parametrize("name", [name for name in BUILT_IN if name != "generalized"])
+def test_gym_loop_simulate_and_sweep_are_one_run(spring, noise, gym_loop, name, imperfections):
+    env = spring(
+        **noise,
+        duration=45,
+        action_limit=2,
+        initial_state=[-0.5, -1],
+        sensor_delay=1,
+        action_delay=1,
+        imperfections=imperfections,
+    )
+    setting, values = ("tau", [0.7, 1.0]) if name == "reactive" else ("bandwidth", [2.0, 3.0])
+    controller = vipc.make_controller(name, env, **{setting: values[1]})
+    positions, actions = gym_loop(env, controller, seed=7)
+    for run in (
+        vipc.simulate(env, each, 7, record=record)
+        for each, record in ((controller, False), (controller, True), (Foreign(controller), False))
+    ):
+        np.testing.assert_allclose(run.position, positions, atol=1e-9)
+        np.testing.assert_allclose(run.action, actions, atol=1e-8)
+    run = vipc.simulate(env, controller, 7).after(2)
+    assert np.abs(actions).max() == 2
+    grid = vipc.sweep(env, name, {setting: values}, seed=7, metrics=IN_LANES, start=2)
+    for metric in IN_LANES:
+        expected = vipc.effort(env, run) if metric == "effort" else getattr(run, metric)
+        assert getattr(grid, metric)[1] == pytest.approx(expected, rel=1e-7), metric
+
+
+def test_a_sweep_has_one_axis_per_key_of_any_kind(spring):
+    env = spring(duration=5)
+    grid = {"tau": np.geomspace(0.01, 2, 70), "reference_velocity": [False, True], "iterations": [1, 3, 2]}
+    found = vipc.sweep(env, "reactive", grid)
+    assert found.mae.shape == found.status.shape == (70, 2, 3)
+    assert set(found.status.flat) == {"ok", "diverged"}
+    for place in ((0, 0, 0), (40, 1, 1), (69, 0, 2)):
+        settings = {key: values[index] for (key, values), index in zip(grid.items(), place, strict=True)}
+        assert found.mae[place] == pytest.approx(
+            vipc.simulate(env, vipc.make_controller("reactive", env, **settings)).mae
+        )
+    assert vipc.simulate(env, vipc.make_controller("reactive", env, **found.best)).mae == pytest.approx(
+        found.mae.min()
+    )
+
+
+def test_a_users_factory_can_be_swept(spring):
+    def factory(task, bandwidth=1.0):
+        return Foreign(vipc.make_controller("lqg", task, bandwidth=bandwidth))
+
+    env, grid = spring(duration=1), {"bandwidth": [3, 9]}
+    np.testing.assert_allclose(vipc.sweep(env, factory, grid).mae, vipc.sweep(env, "lqg", grid).mae)
+
+
+def test_a_sweeps_memory_does_not_grow_with_duration(spring):
+    peaks = []
+    for duration in (300, 300, 3000):
+        env = spring(duration=duration, position_noise=1e-3)
+        tracemalloc.start()
+        vipc.sweep(env, "lqg", {"bandwidth": [5, 10]})
+        peaks.append(tracemalloc.get_traced_memory()[1])
+        tracemalloc.stop()
+    assert peaks[2] < 1.2 * peaks[1]
+
+
+@pytest.mark.parametrize(
+    ("grid", "message"),
+    [
+        ({}, "grid must map"),
+        ({"tau": 1}, "list of one or more"),
+        ({"tau": [1, -1]}, "tau must be positive"),
+        ({"taw": [1]}, "Did you mean"),
+        ({"tau": range(1, 2000), "belief_rate": range(1, 2000)}, "the limit is"),
+    ],
+)
+def test_a_bad_grid_is_refused(spring, grid, message):
+    with pytest.raises(vipc.VipcError, match=message):
+        vipc.sweep(spring(), "reactive", grid)
+
+
+def test_a_wrapper_is_never_bypassed(spring):
+    env = spring(duration=2)
+    limp = gym.wrappers.TransformAction(env, lambda action: 0 * action, None)
+    assert not vipc.simulate(limp, vipc.make_controller("lqg", limp)).position.any()
+    assert vipc.sweep(limp, "lqg", {"bandwidth": [5]}).mae[0] > 0.5
+    assert len(vipc.simulate(gym.wrappers.TimeLimit(env, 50), "lqg").time) == 50
+
+
+def test_a_controller_keeps_its_task_on_another_plant(spring):
+    controller = vipc.make_controller("lqg", spring())
+    assert (
+        vipc.simulate(spring(mass=2), controller).mae
+        == vipc.simulate(spring(mass=2, nominal={"mass": 1}), "lqg").mae
+    )
+    with pytest.raises(vipc.VipcError, match="was made for"):
+        vipc.simulate(spring(dt=0.01), controller)
+
+
+@pytest.mark.parametrize("hide", [lambda controller: controller, Foreign], ids=["built-in", "own"])
+@pytest.mark.parametrize("pull", [2.85, 8], ids=["grows slowly", "bounded by the limit"])
+def test_an_unstable_run_is_never_a_number(spring, authors_settings, hide, pull):
+    env = spring()
+    run = vipc.simulate(env, hide(vipc.make_controller("reactive", env, **authors_settings, tau=1 / pull)))
+    assert run.status == "diverged"
+    assert set(run.metrics().values()) == {np.inf}
+
+
+def test_a_plant_that_escapes_its_actuator_has_diverged(spring):
+    env = spring(stiffness=-0.05, action_limit=0.01, initial_state=[1, 0], reference=0)
+    assert (
+        vipc.simulate(env, "lqg").status == vipc.sweep(env, "lqg", {"bandwidth": [1]}).status[0] == "diverged"
+    )
+
+
+def test_a_controller_that_returns_nan_has_diverged(spring):
+    broken = Foreign(vipc.make_controller("lqg", spring()))
+    broken._controller = lambda observation: np.array([np.nan])
+    assert vipc.simulate(spring(), broken).status == "diverged"
+
+
+@pytest.mark.parametrize(
+    "arguments",
+    [
+        {"action_limit": 0.5, "reference": "sin(3t)"},
+        {"reference": "chirp(0.1, 5, 30)"},
+        {"reference": "step(t - 25)"},
+        {"reference": "sin(0.02t)", "mass": 2, "nominal": {"mass": 1}},
+        {"imperfections": [vipc.NoiseBurst(0.1, start=20)]},
+        {"imperfections": [vipc.Collision(start=20)]},
+        {"reference": 0, "force_noise": 1, "position_noise": 0.01},
+    ],
+    ids=str,
+)
+@pytest.mark.parametrize("name", ["reactive", "lqg"])
+def test_hard_but_stable_runs_are_not_divergence(spring, name, arguments):
+    env = spring(dt=0.005, **arguments)
+    assert vipc.simulate(env, Foreign(vipc.make_controller(name, env))).status == "ok"
+
+
+def test_metrics_match_closed_forms(spring):
+    class Constant:
+        def reset(self):
+            pass
+
+        def __call__(self, observation):
+            return [9.0]
+
+    run = vipc.simulate(spring(damping=0.6, action_limit=1, reference=1), Constant())
+    assert run.overshoot == pytest.approx(np.exp(-np.pi * 0.3 / np.sqrt(1 - 0.09)), rel=1e-5)
+    assert run.settling_time == pytest.approx(11.23, abs=0.01)
+    assert (run.saturation, run.action_rms, run.action_peak, run.max_error) == (1, 1, 1, 1)
+    assert np.isnan(run.lag)
+    run = vipc.simulate(spring(stiffness=1e12, damping=1e6, duration=20 * np.pi), Constant())
+    assert (run.mae, run.steady_state_mae, run.rmse) == pytest.approx(
+        (2 / np.pi, 2 / np.pi, 0.5**0.5), rel=1e-4
+    )
+    assert np.isnan(run.overshoot)
+
+
+def test_effort_is_the_excess_over_what_the_true_plant_needs(spring):
+    env = spring(
+        mass=3, reference="sin(2t)", initial_state=[0, 2], imperfections=[vipc.Push(1)], duration=10 * np.pi
+    )
+    run = vipc.simulate(env, "lqg")
+    need = -11 * np.sin(2 * run.time + 0.001) + 0.2 * np.cos(2 * run.time + 0.001) - 1
+    expected = np.sqrt(np.square(run.action[:, 0] - need).mean() / np.square(need).mean()) / 0.2
+    assert vipc.effort(env, run) == pytest.approx(expected, rel=1e-3)
+
+
+def test_import_is_light_and_a_second_process_compiles_nothing(spring):
+    vipc.simulate(spring(duration=1), "lqg")
+    code = (
+        "import sys, vipc, gymnasium\n"
+        "assert not {'numba', 'pybullet', 'matplotlib', 'pandas'} & set(sys.modules)\n"
+        "vipc.simulate(gymnasium.make('vipc/MassSpringDamper-v0'), 'reactive')"
+    )
+    assert subprocess.run([sys.executable, "-c", code], capture_output=True, check=True).stderr == b""

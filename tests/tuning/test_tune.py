@@ -1,0 +1,97 @@
+import warnings
+
+import numpy as np
+import pytest
+
+import vipc
+from vipc.errors import DesignError
+
+
+@pytest.mark.parametrize(("reference", "paper"), [("sin(0.3t)", 0.175), ("sin(t)", 0.452)])
+def test_tuned_reactive_is_ten_times_below_the_paper_within_the_limits(spring, reference, paper):
+    env = spring(reference=reference)
+    controller = vipc.tune(env, "reactive")
+    run = vipc.simulate(env, controller)
+    assert run.mae == pytest.approx(controller.tuning.mae)
+    assert max(run.mae, controller.tuning.held_out_mae) < paper / 10
+    assert vipc.analyze(env, controller).sensitivity_peak < 2.002
+    assert vipc.effort(env, run) <= 1 + 1e-9
+    assert not controller.settings["reference_velocity"]
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_random_plants_get_a_stable_controller_no_worse_than_a_fair_default(spring, seed):
+    rng = np.random.default_rng(seed)
+    mass, stiffness, damping = np.exp(rng.uniform(-2.3, 2.3, 3)) * [1, 1, 0.2]
+    env = spring(
+        mass=mass, stiffness=stiffness, damping=damping, dt=0.005, position_noise=1e-4, sensor_delay=seed % 3
+    )
+    name = ["reactive", "predictive", "lqg", "pid"][seed % 4]
+    with warnings.catch_warnings(action="ignore"):
+        controller = vipc.tune(env, name, budget=100)
+    assert vipc.analyze(env, controller).stable
+    default = vipc.simulate(env, name)
+    if vipc.effort(env, default) <= 1 and vipc.analyze(env, name).sensitivity_peak <= 2:
+        assert controller.tuning.mae <= default.mae * (1 + 1e-9)
+
+
+def test_tuned_predictive_matches_tuned_lqg(spring, noise):
+    env = spring(**noise, duration=60)
+    predictive, lqg = (vipc.tune(env, name, start=10).tuning for name in ("predictive-feedforward", "lqg"))
+    assert predictive.within_limits
+    assert predictive.held_out_mae < 1.1 * lqg.held_out_mae
+
+
+def test_the_seed_the_budget_and_fixed_settings_hold(spring, tmp_path):
+    env, calls = spring(reference="sin(0.3t)"), []
+    first = vipc.tune(env, "pid", 3, budget=50, integral_gain=0, progress=lambda *state: calls.append(state))
+    assert first.given == vipc.tune(env, "pid", 3, budget=50, integral_gain=0).given
+    assert first.given != vipc.tune(env, "pid", 4, budget=50, integral_gain=0).given
+    assert first.settings["integral_gain"] == 0
+    assert calls[-1][:2] == (50, 50)
+    vipc.save_controller(first, tmp_path / "pid.toml")
+    assert vipc.simulate(env, tmp_path / "pid.toml").mae == vipc.simulate(env, first).mae
+
+
+def test_a_users_controller_is_tuned_within_its_ranges(spring):
+    class Proportional:
+        ranges = {"gain": (1, 50)}  # noqa: RUF012
+
+        def __init__(self, task, gain=2.0):
+            self.gain = gain
+
+        def reset(self):
+            pass
+
+        def __call__(self, observation):
+            return self.gain * (1 - observation[:1]) - 10 * observation[1:]
+
+    controller = vipc.tune(spring(reference=1, dt=0.02, duration=10), Proportional, budget=30, start=5)
+    assert 10 < controller.gain <= 50
+    assert controller.tuning.mae < controller.tuning.default_mae / 5
+
+
+def test_limits_that_cannot_be_met_are_reported(spring):
+    env = spring(stiffness=-100, dt=0.01, action_delay=8, action_limit=1e4, reference=0, force_noise=0.1)
+    with pytest.warns(UserWarning, match="No setting of lqg met the limits"):
+        controller = vipc.tune(
+            spring(stiffness=-100, dt=0.01, action_delay=4, action_limit=1e4),
+            "lqg",
+            budget=200,
+            max_sensitivity=1.1,
+        )
+    assert not controller.tuning.within_limits
+    with pytest.raises(DesignError, match="is stable"):
+        vipc.tune(env.unwrapped.changed(action_delay=40), "lqg", budget=30)
+
+
+def test_ctrl_c_keeps_the_best_so_far(spring):
+    def interrupt(done, budget, best):
+        if done > 100:
+            raise KeyboardInterrupt
+
+    env = spring()
+    controller = vipc.tune(env, "reactive", progress=interrupt)
+    assert controller.tuning.interrupted
+    assert vipc.simulate(env, controller).mae == pytest.approx(controller.tuning.mae)
+    assert controller.tuning.mae < controller.tuning.default_mae

@@ -124,6 +124,8 @@ class _ShakenWorld(World):
         self.process_noise = symbol("disturbance", self._size)[self.inputs :]
 
     def pushes(self, times: Array) -> Array:
+        if not self._pushes:  # a plain zero also suits readers that expect one row per input
+            return np.zeros((1, 1))
         return np.eye(self._size, self.inputs) @ super().pushes(times)
 
     def actuate(self, system: System, action: Signal, *, limited: bool = False) -> Signal:

@@ -88,6 +88,13 @@ def test_a_gym_loop_equals_simulate_and_keeps_to_the_action_limit():
     assert np.abs(actions).max() == 0.5
 
 
+def test_analysis_and_effort_take_an_environment_with_process_noise():
+    env = gym.make("vipc/LinearSystem-v0", system=PLANT, reference="1", dt=0.01, duration=3)
+    controller = vipc.make_controller("generalized", env)
+    assert vipc.analyze(env, controller).stable
+    assert 0 < vipc.effort(env, vipc.simulate(env, controller)) < np.inf
+
+
 def test_saturation_does_not_wind_up_the_action():
     push = [{"kind": "push", "force": 5, "end": 100}]
     env = quiet_env(reference="0", dt=0.01, duration=150, action_limit=0.2, imperfections=push)

@@ -1,4 +1,4 @@
-"""Time whole commands and experiments. Run it on an idle machine: python benchmarks/commands.py"""
+"""Time whole commands and experiments."""
 
 import subprocess
 import sys
@@ -8,14 +8,14 @@ from collections.abc import Iterator
 from importlib.util import find_spec
 from pathlib import Path
 
+from timing import Row
+
 import vipc
 
 VIPC = [sys.executable, "-m", "vipc"]
 CONTROLLERS = ("reactive", "predictive", "predictive-feedforward", "lqg")
 SEEDS = 2_500  # for each controller
 ARM_SEEDS = 16
-
-Row = tuple[str, float, str, float, str]
 
 
 def seconds(*command: object) -> float:
@@ -87,11 +87,3 @@ def rows() -> Iterator[Row]:
     yield many_runs(1e-3)
     if find_spec("pybullet"):
         yield two_jobs()
-
-
-if __name__ == "__main__":
-    for work, ours, name, peer, target in rows():
-        print(
-            f"{work}: {ours:.2f} s; {name}: {peer:.2f} s; ratio {ours / peer:.2f}; target: {target}",
-            flush=True,
-        )

@@ -136,3 +136,11 @@ def test_an_underactuated_function_is_refused():
     model = vipc.NonlinearModel(lambda q, v, u: [u[0], -q[1]], joints=2)
     with pytest.raises(DesignError, match="independent input per joint"):
         vipc.make_controller("lqg", vipc.Task(model, 0, 0.01))
+
+
+def test_process_noise_combines_with_a_push():
+    model = vipc.LinearModel([[-1]], [[1]], process_noise=[vipc.NoiseFilter([1], [1, 1])])
+    env = linear(model, dt=0.01, duration=5, imperfections=[vipc.Push(1)])
+    run = vipc.simulate(env, "lqg")
+    assert 0 < vipc.effort(env, run) < np.inf
+    assert run.mae != vipc.simulate(env, "lqg", seed=1).mae

@@ -46,7 +46,8 @@ class Response:
         return np.sort(np.concatenate([spread, np.maximum(np.abs(rates.imag), slowest)], axis=-1))
 
     def sensitivity(self, frequencies: Array) -> Array:
-        """How much a disturbance at the plant's input is amplified there: on the worst input, or on all together.
+        """How much a disturbance at the plant's input is amplified there: on the worst input,
+        or on all together.
 
         Unlike the largest singular value, neither depends on the units of the inputs.
         """

@@ -47,7 +47,8 @@ def stable_range(env: Any, name: Any, setting: str, /, **settings: Any) -> tuple
     inside = next((each for each in sorted(exponents, key=abs) if stable(each)), None)
     if inside is None:
         raise DesignError(
-            f"No value of {setting} within {DECADES} decades of {plain(value)} is stable. Change another setting."
+            f"No value of {setting} within {DECADES} decades of {plain(value)} is stable. "
+            "Change another setting."
         )
     ends = []
     for path, unbounded in (
@@ -80,7 +81,8 @@ def stability_map(
     shape = tuple(len(values) for values in axes.values())
     if len(shape) != 2 or not 0 < shape[0] * shape[1] <= limits.GRID:
         raise InputError(
-            f"A map needs two settings and 1 to {limits.GRID:,} points, got {dict(zip(axes, shape, strict=True))}."
+            f"A map needs two settings and 1 to {limits.GRID:,} points, "
+            f"got {dict(zip(axes, shape, strict=True))}."
         )
     stable, mae = np.zeros(shape, bool), np.full(shape, np.inf)
     for place in np.ndindex(shape):

@@ -119,21 +119,24 @@ def analyze(env: Any, controller: Any) -> Report:
         noise_gain = float(np.sqrt(np.square(unit[settled.command]).mean()))
     low, high = float(worst.gain_decrease), float(worst.gain_increase)
     return Report(
-        stable,
-        bool(remarks),
-        poles,
-        float(np.log(radius) / inner.dt),
-        low if low and low * high > 1 else high,
-        (low, high),
-        *map(
-            float, (worst.phase, worst.delay, worst.sensitivity_peak, worst.crossover, bandwidth, noise_gain)
-        ),
-        steady.mae,
-        steady.action_rms,
-        "; ".join(remarks + [f"no steady state is given, as {steady.obstacle}"] * bool(steady.obstacle)),
-        response,
-        design,
-    )  # type: ignore[call-arg,misc,arg-type]
+        stable=stable,
+        local=bool(remarks),
+        poles=poles,
+        growth_rate=float(np.log(radius) / inner.dt),
+        gain_margin=low if low and low * high > 1 else high,
+        gain_range=(low, high),
+        phase_margin=float(worst.phase),
+        delay_margin=float(worst.delay),
+        sensitivity_peak=float(worst.sensitivity_peak),
+        crossover=float(worst.crossover),
+        bandwidth=float(bandwidth),
+        noise_gain=noise_gain,
+        steady_state_mae=steady.mae,
+        steady_state_action_rms=steady.action_rms,
+        note="; ".join(remarks + [f"no steady state is given, as {steady.obstacle}"] * bool(steady.obstacle)),
+        response=response,
+        design=design,
+    )
 
 
 def _error_response(response: Response, design: Design, frequencies: Array) -> Array:

@@ -99,7 +99,9 @@ def _obstacle(env: TrackingEnv, design: Design, response: Response) -> str:
             env.reference.spectrum() and design.feed.task.reference.spectrum()
         ),
         "the feedforward is a function": design.feed.function is not None,
-        "the noise is colored": world.sensor_noise.colored or world.force_noise.colored,
+        "the noise is colored": world.sensor_noise.colored
+        or world.force_noise.colored
+        or world.state_noise.deviation.any(),
         "Coulomb friction and quantization are not linear": world.coulomb.any()
         or world.all(imperfections.Quantization),
         "a fault never ends": any(not isinstance(each, linear) for each in lasting),
@@ -111,7 +113,9 @@ def _obstacle(env: TrackingEnv, design: Design, response: Response) -> str:
 def _unmodeled_forces(
     env: TrackingEnv, design: Design, loop: Loop, times: Array
 ) -> tuple[Array, Array, Array]:
-    """What linearizing leaves out along the reference, as sinusoids at the plant's input; and the controller's part of it."""
+    """What linearizing leaves out along the reference, as sinusoids at the plant's input;
+    and the controller's part of it.
+    """
     task, inputs = design.feed.task, env.task.inputs
     spectrum = env.reference.spectrum()
     if loop.motion is None or spectrum is None:

@@ -69,7 +69,8 @@ class Controller:
     def _described(self, part: str) -> Any:
         if self._step == 0:
             raise InputError(
-                f"The controller has no {part} before its first call. For a whole run, use simulate(record=True)."
+                f"The controller has no {part} before its first call. For a whole run, "
+                "use simulate(record=True)."
             )
         return self.design.describe(self.stepper.outgoing.copy())[part]
 

@@ -82,7 +82,9 @@ class Design:
         )
 
     def describe(self, outgoing: Array) -> dict[str, Any]:
-        """Beliefs, errors, F and learned values, from one output of the stepper or from a row for each sample."""
+        """Beliefs, errors, F and learned values, from one output of the stepper or from a row for each
+        sample.
+        """
         signals = outgoing[..., self.feed.task.inputs * self.feed.frame.accelerations :]
         values = {name: signals[..., place] for name, place in self.program.outputs.items()}
         energy = self.free_energy
@@ -96,7 +98,8 @@ class Design:
     def linear_form(
         self, motion: Motion | None = None, truth: Model | None = None
     ) -> tuple[System, str] | None:
-        """Linear equations for small deviations from a motion, and the name of their force; None if there are none.
+        """Linear equations for small deviations from a motion, and the name of their force;
+        None if there are none.
 
         A controller that learns its model answers as if it had learned `truth`.
         """

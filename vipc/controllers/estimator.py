@@ -69,7 +69,9 @@ class Estimator:
         return self.frame.task.sensor_delay + self.frame.task.action_delay
 
     def prior(self, system: System, measurement: Signal) -> Signal:
-        """Define "prior": the state predicted from the last "belief" and the action that was really applied."""
+        """Define "prior": the state predicted from the last "belief" and the action that was really
+        applied.
+        """
         drift = system.past("drift", np.linalg.pinv(self.C) @ measurement)
         return system.define("prior", drift + self.B @ self.past_action(1 + self.delay))
 
@@ -90,7 +92,9 @@ class Estimator:
 
 
 def estimator_for(frame: Frame, settings: Settings, bandwidth: Array, disturbance: bool = False) -> Estimator:
-    """By default the filter is at least twice as fast as the control, so that a wrong model does little harm."""
+    """By default the filter is at least twice as fast as the control,
+    so that a wrong model does little harm.
+    """
     task, plant = frame.task, frame.plant
     sensory = settings.precision("sensory_precision", task.joints, np.diag(assumed_noise(task) ** -2.0))
     noise = np.diagonal(sensory, axis1=-2, axis2=-1) ** -0.5

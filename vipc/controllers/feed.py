@@ -102,7 +102,9 @@ class Feed:
 
 
 def holds(frame: Frame, settings: Settings, gain: Array) -> Any:
-    """Without feedforward, the action prior is zero, as in the paper, unless that would cost 0.2% of the reference."""
+    """Without feedforward, the action prior is zero, as in the paper,
+    unless that would cost 0.2% of the reference.
+    """
     if frame.accelerations:  # zero acceleration holds already
         return False
     if "hold" in settings.given:

@@ -36,7 +36,8 @@ SETTLED = 0.01  # the share of its spread by which a surprise reopens a paramete
 
 
 class Fit(NamedTuple):
-    """`theta` holds the parameters, then one force offset per joint, which keeps a push from posing as one of them.
+    """`theta` holds the parameters, then one force offset per joint,
+    which keeps a push from posing as one of them.
 
     With `keep` below 1, old data fade at that rate (recursive least squares). Otherwise the
     error's precision is learned, and a surprise reopens what may have changed.
@@ -82,7 +83,8 @@ def new_fit(
     for each, value, deviation in zip(declared, start, spread, strict=True):
         if not each.low <= value <= each.high or deviation < 0:
             raise InputError(
-                f"The parameter {each.name} must start between {each.low:g} and {each.high:g}, with a spread of "
+                f"The parameter {each.name} must start between {each.low:g} and {each.high:g}, "
+                "with a spread of "
                 f"zero or more; got {value:g} and {deviation:g}."
             )
     speed = settings.vector("fit_filter", 1, min(bandwidth / 2, 10.0)).item() if declared else 1.0
@@ -131,7 +133,9 @@ def _table(settings: Settings, name: str, defaults: dict[str, float]) -> Array:
 def observe(
     fit: Fit, model: Actuation, position: Array, velocity: Array, noise: Array, target: Array
 ) -> None:
-    """Take in a measured state, and write the parameters into `model.theta`. `noise` holds velocity variances."""
+    """Take in a measured state, and write the parameters into `model.theta`.
+    `noise` holds velocity variances.
+    """
     n, count, raw = size_of(fit.joints), size_of(fit.count), fit.filtered[0]
     oldest, acceleration = fit.past[fit.counts[0] % len(fit.past)], fit.work[0, :n]
     for j in range(n):
@@ -179,7 +183,9 @@ def remember(fit: Fit, force: Array) -> None:
 
 @inlined
 def _moves_freely(fit: Fit, velocity: Array, noise: Array, error: Array) -> bool:
-    """At rest, held by an obstacle or behind a stuck sensor, the equation of motion does not hold or says nothing."""
+    """At rest, held by an obstacle or behind a stuck sensor, the equation of motion does not hold or says
+    nothing.
+    """
     n, share, moving, jolted, stuck = size_of(fit.joints), min(1.0, 4 * fit.smoothing), False, False, True
     for j in range(n):
         fit.motion[0, j] += share * (velocity[j] - fit.motion[0, j])
@@ -251,7 +257,8 @@ def _start_over(fit: Fit) -> None:
 
 @internal
 def _select(fit: Fit) -> None:
-    """Control uses only changes that stand out from their uncertainty, as overcompensated friction is unstable.
+    """Control uses only changes that stand out from their uncertainty,
+    as overcompensated friction is unstable.
 
     The least certain change is set to zero and the rest are fitted again, until all stand out.
     """

@@ -62,7 +62,8 @@ def mechanical(task: Task, controller: str) -> tuple[Array, Array, Array]:
     found = task.impedance
     if found is None:
         raise DesignError(
-            f"{controller} needs a mechanical plant, with one force per joint and every position and velocity "
+            f"{controller} needs a mechanical plant, with one force per joint and every position and "
+            "velocity "
             f"measured. {task.model} is not one. Use lqg, predictive, planning or pid."
         )
     return found
@@ -88,7 +89,9 @@ def authority(task: Task) -> Array:
 
 
 def _linear_range(task: Task) -> Array:
-    """The error that may ask for the whole limit. Under an eighth of a jump, the plant could not brake in time."""
+    """The error that may ask for the whole limit. Under an eighth of a jump,
+    the plant could not brake in time.
+    """
     spectrum, jump = task.reference.spectrum(), np.full(task.joints, 0.4 * task.reference.live)
     if spectrum is not None:
         before = task.reference(-1e-9)

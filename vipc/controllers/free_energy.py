@@ -22,7 +22,9 @@ class Term(NamedTuple):
         return precision * self.error if isinstance(precision, Signal) else precision @ self.error
 
     def precision_slope(self, variance: Signal | float = 0.0, scale: Array | float = 1.0) -> Signal:
-        """dF / d(ln p) = (p E[e^2] - 1) / 2, given the error's posterior variance and a factor on its square."""
+        """dF / d(ln p) = (p E[e^2] - 1) / 2, given the error's posterior variance and a factor on its
+        square.
+        """
         assert isinstance(self.precision, Signal)
         return (scale * self.precision * (self.error * self.error + variance) - 1) / 2
 

@@ -28,7 +28,9 @@ class Planner(NamedTuple):
 
 
 class ModelPlanner(NamedTuple):
-    """On a mechanical model: `planner` works in accelerations, and `bounded` in forces where a limit is in the way."""
+    """On a mechanical model: `planner` works in accelerations,
+    and `bounded` in forces where a limit is in the way.
+    """
 
     planner: Planner
     bounded: Chain

@@ -27,7 +27,9 @@ def build(task: Task, settings: Settings) -> Design:
 def lqg_design(
     frame: Frame, settings: Settings, disturbance: bool = False, damping_ratio: float = 1.0
 ) -> Design:
-    """u = feedforward + K (target - belief) - disturbance, on a Kalman filter that uses the present measurement."""
+    """u = feedforward + K (target - belief) - disturbance, on a Kalman filter that uses the present
+    measurement.
+    """
     bandwidth, Q, R = weights_for(frame, settings, damping_ratio)
     joints = frame.task.joints
     Q, R = settings.precision("state_weight", joints, Q), settings.precision("action_weight", joints, R)

@@ -79,7 +79,9 @@ def new_noises(kalman: Estimator, bandwidth: float, rate: float) -> Noises:
 
 @inlined
 def weigh_sensors(noises: Noises, measurement: Array, innovation: Array, predicted: Array) -> None:
-    """Learn each sensor's variance, and set the one to use now. `predicted` is the belief's own share of S."""
+    """Learn each sensor's variance, and set the one to use now.
+    `predicted` is the belief's own share of S.
+    """
     recent = noises.recent
     for i in range(size_of(noises.outputs)):
         # A noisy sensor never repeats a reading, and none does while its joint moves.

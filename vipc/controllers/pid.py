@@ -38,7 +38,8 @@ class Gains(NamedTuple):
 def build(task: Task, settings: Settings) -> Design:
     if task.joints != task.inputs:
         raise DesignError(
-            f"pid pairs each input with one tracked output, and this plant has {task.inputs} and {task.joints}. "
+            f"pid pairs each input with one tracked output, and this plant has {task.inputs} and "
+            f"{task.joints}. "
             "Use lqg, predictive or planning."
         )
     return pid_design(Frame(task), settings)
@@ -135,7 +136,8 @@ def _shaped(frame: Frame, w: Array) -> Gains:
             damping * w / 4 + np.maximum(stiffness, 0) / 2
         ) * w * min(1, slowest * 4)
         return Gains(w, proportional, integral, 2 * inertia * w)
-    # Any other plant: the PID whose loop has gain 1 and as near 60 degrees of phase margin as it can give at w.
+    # Any other plant: the PID whose loop has gain 1 and as near 60 degrees of phase margin as it can give
+    # at w.
     own = (..., range(task.joints), task.tracked, range(task.joints))
     gain, slow = (response(frame.plant, 1j * frequency)[own] for frequency in (w, w / 1000))
     sign = np.where(response(frame.plant, w / 10)[own].real * np.abs(slow) < 0, -1, 1)

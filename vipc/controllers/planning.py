@@ -65,7 +65,7 @@ class PlanningDesign(Design):
     learns_noise: bool
 
     def __post_init__(self) -> None:
-        self._planner: Planner = getattr(self.fresh, "planner", self.fresh)
+        self._planner: Planner = self.fresh.planner if isinstance(self.fresh, ModelPlanner) else self.fresh
         self.preview, self.learns_model = len(self._planner.forces), bool(self.parameter_names)
         self._shown = places(shown_sizes(self._planner, len(self.parameter_names)))
 

@@ -102,7 +102,9 @@ def build(task: Task, settings: Settings) -> Design:
 def _precisions(
     kalman: Estimator, settings: Settings, cost_to_go: Array, R: Array
 ) -> tuple[Precisions, Array]:
-    """Transition and goal precisions of twice LQR's cost-to-go act in series as that cost, so F is least at LQR's action."""
+    """Transition and goal precisions of twice LQR's cost-to-go act in series as that cost,
+    so F is least at LQR's action.
+    """
     joints = kalman.frame.task.joints
     prior = settings.precision("prior_precision", joints, _symmetric_inverse(kalman.prior_covariance))
     transition = settings.precision("transition_precision", joints, 2 * cost_to_go)

@@ -80,7 +80,7 @@ def build(task: Task, settings: Settings) -> Design:
     control = lqg.lqg_design(frame, settings, disturbance=True, damping_ratio=LEARNED_DAMPING)
     memory = settings.vector("memory", 1, 2.0).item()
     fit = new_fit(frame, declared, settings, float(settings.used["bandwidth"].min()), memory)
-    parts = {each.name: getattr(control, each.name) for each in fields(control)} | {
+    parts: dict[str, Any] = {each.name: getattr(control, each.name) for each in fields(control)} | {
         "uses": control.uses | {"learning"}
     }
     return SelfTuningDesign(**parts, fresh=fit, parameter_names=tuple(each.name for each in declared))

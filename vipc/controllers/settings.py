@@ -103,7 +103,9 @@ def plain(value: Any) -> Any:
     """Lists and numbers in place of arrays; equal entries of a vector become one number."""
     if isinstance(value, Mapping):
         return {name: plain(each) for name, each in value.items()}
-    if not isinstance(value, np.ndarray | np.generic):
+    if isinstance(value, np.generic):
+        return value.item()
+    if not isinstance(value, np.ndarray):
         return value
     return (
         value.flat[0].item()

@@ -1,4 +1,6 @@
-"""Unbiased active inference (Baioumy, Pezzato and others): the goal acts on the action, never on the belief."""
+"""Unbiased active inference (Baioumy, Pezzato and others): the goal acts on the action,
+never on the belief.
+"""
 
 import numpy as np
 
@@ -26,7 +28,9 @@ SETTINGS = GAINS | {
 
 
 def free_energy(joints: int, sensory: Array | Signal, prediction: Array | Signal) -> FreeEnergy:
-    """The action's prior mean, "demand", is a PID law on the belief, and counts as given when the belief descends."""
+    """The action's prior mean, "demand", is a PID law on the belief,
+    and counts as given when the belief descends.
+    """
     belief, action = symbol("belief", 2 * joints), symbol("action", joints)
     terms = {
         "sensory": Term(symbol("measurement", 2 * joints) - belief, sensory),
@@ -66,7 +70,8 @@ def build(task: Task, settings: Settings) -> Design:
     belief = system.define("belief", prior - step)
     if learning:
         rate = dt * np.tile(settings.vector("learning_rate", n, 2.0), 2)
-        # A wrong prediction is smooth and noise is not, so the sensors answer for the innovation's change only.
+        # A wrong prediction is smooth and noise is not, so the sensors answer for the innovation's change
+        # only.
         innovation = system.define("innovation", measurement - prior)
         rough = Term((innovation - innovation.delayed()) / np.sqrt(2), sensing.value * prediction * posterior)
         sensing.descend(rough.precision_slope(), rate)
@@ -94,7 +99,9 @@ def build(task: Task, settings: Settings) -> Design:
 
 
 def _precisions(task: Task, settings: Settings, bandwidth: Array) -> tuple[Array, Array]:
-    """By default the velocity belief follows at 10 times the bandwidth, and the position's as its noise allows."""
+    """By default the velocity belief follows at 10 times the bandwidth,
+    and the position's as its noise allows.
+    """
     n, noise = task.joints, assumed_noise(task)
     sensory = np.diagonal(
         settings.precision("sensory_precision", n, np.diag(noise**-2.0)), axis1=-2, axis2=-1

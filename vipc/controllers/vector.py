@@ -16,7 +16,9 @@ class VectorController:
         self.copies = list(copies)
 
     def reset(self, mask: Any = None) -> None:
-        """Reset all copies, or those where `mask` is true. Their next observation must be an episode's first."""
+        """Reset all copies, or those where `mask` is true. Their next observation must be an episode's
+        first.
+        """
         chosen = np.ones(len(self.copies), bool) if mask is None else np.asarray(mask)
         if chosen.shape != (len(self.copies),) or chosen.dtype != bool:
             raise InputError(f"mask must be {len(self.copies)} booleans, one per copy, got {mask!r}.")

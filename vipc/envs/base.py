@@ -88,7 +88,8 @@ class TrackingEnv(gym.Env[Array, Array]):
         self.reference = as_reference(reference, model.joints)
         if self.reference.end < self.duration - self.dt * 1.001:
             raise InputError(
-                f"The reference {self.reference} ends at {self.reference.end:g} s, before duration={duration:g}. "
+                f"The reference {self.reference} ends at {self.reference.end:g} s, "
+                f"before duration={duration:g}. "
                 f"Set duration to {self.reference.end:g} or less, or record for longer."
             )
         start = np.zeros(model.states) if initial_state is None else numbers("initial_state", initial_state)
@@ -149,7 +150,9 @@ class TrackingEnv(gym.Env[Array, Array]):
 
     @abstractmethod
     def true_model(self, payload: float) -> Model:
-        """The plant as it is with this payload in kg and `self.world.viscous`. For analysis, never for control."""
+        """The plant as it is with this payload in kg and `self.world.viscous`. For analysis,
+        never for control.
+        """
 
     @abstractmethod
     def _restart(self, measurement_inputs: Mapping[str, Array]) -> Array:

@@ -51,6 +51,8 @@ class LinearEnv(TrackingEnv):
     def move(self, system: System, action: Signal, *, limited: bool = False) -> Signal:
         """Define "state" as it is one step later."""
         state, force = self.past_state(system), self.world.actuate(system, action, limited=limited)
+        if self.world.state_noise.deviation.any():
+            system.input("state_noise", len(self.initial_state))
         (first, plant), *others = self._plants.items()
         moved = self._moved(plant, state, force)
         if others:

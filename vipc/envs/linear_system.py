@@ -9,12 +9,10 @@ from vipc.checks import Array
 from vipc.envs.base import split_nominal
 from vipc.envs.imperfections import Payload
 from vipc.envs.linear import LinearEnv
-from vipc.envs.world import Noise, World
 from vipc.errors import InputError
 from vipc.models.linear import LinearModel
 from vipc.noise import WhiteNoise
 from vipc.numerics.signals import Signal, symbol
-from vipc.numerics.system import System
 
 
 class LinearSystemEnv(LinearEnv):
@@ -74,8 +72,6 @@ class LinearSystemEnv(LinearEnv):
             raise InputError(
                 "A linear system has no mass to add a payload to. Use nominal= for other matrices."
             )
-        if truth.process_noise:
-            self.world = _ShakenWorld(self.world, truth.process_noise)
         self._build()
 
     def _add_noise(self) -> None:
@@ -84,13 +80,15 @@ class LinearSystemEnv(LinearEnv):
         if noises := self._truth.measurement_noise:
             sampled = [np.sqrt(z.intensity / self.dt) if isinstance(z, WhiteNoise) else z for z in noises]
             self.world.sensor_noise.add("measurement_noise", sampled, outputs)
+        if noises := self._truth.process_noise:
+            self.world.state_noise.add("process_noise", noises, range(len(noises)))
 
     def _moved(self, plant: LinearModel, state: Signal, force: Signal) -> Signal:
         moved, model = super()._moved(plant, state, force), self.true_model(0.0)
-        if not isinstance(self.world, _ShakenWorld):
+        if not self.world.state_noise.deviation.any():
             return moved
         held = LinearModel(model.A, np.eye(model.states), dt=model.dt).discretize(self.dt).B
-        return moved + np.eye(plant.states, model.states) @ held @ self.world.process_noise
+        return moved + np.eye(plant.states, model.states) @ held @ symbol("state_noise", model.states)
 
     def true_model(self, payload: float) -> LinearModel:
         model = self._truth
@@ -109,28 +107,6 @@ class LinearSystemEnv(LinearEnv):
             )
         rate = model.A if model.dt is None else (model.A - np.eye(model.states)) / model.dt
         return model.C[model.tracked] @ rate
-
-
-class _ShakenWorld(World):
-    """A world whose "disturbance" has an entry for each state after those for the inputs."""
-
-    def __init__(self, world: World, noises: Sequence[Any]) -> None:
-        vars(self).update(vars(world))
-        self._size = self.inputs + len(noises)
-        self.force_noise = Noise(self._size)
-        self.force_noise.white[: self.inputs] = world.force_noise.white
-        self.force_noise.colored = list(world.force_noise.colored)
-        self.force_noise.add("process_noise", noises, range(self.inputs, self._size))
-        self.process_noise = symbol("disturbance", self._size)[self.inputs :]
-
-    def pushes(self, times: Array) -> Array:
-        if not self._pushes:  # a plain zero also suits readers that expect one row per input
-            return np.zeros((1, 1))
-        return np.eye(self._size, self.inputs) @ super().pushes(times)
-
-    def actuate(self, system: System, action: Signal, *, limited: bool = False) -> Signal:
-        force = super().actuate(system, action, limited=limited)
-        return force.substitute({"disturbance": system.input("disturbance", self._size)[: self.inputs]})
 
 
 def _as_model(system: Any, tracked: Sequence[int] | None) -> LinearModel:

@@ -45,7 +45,9 @@ class SteppedEnv(TrackingEnv):
 
     @abstractmethod
     def _move(self, force: list[float], payload: float, state: Array) -> bool:
-        """Hold `force` for `dt` with this payload in kg, and overwrite `state`. Return whether the plant ran away."""
+        """Hold `force` for `dt` with this payload in kg, and overwrite `state`.
+        Return whether the plant ran away.
+        """
 
     def _tables(self) -> Sequence[tuple[Mapping[str, slice], Array]]:
         return [

@@ -86,6 +86,7 @@ class World:
         self.action_delay = integer("action_delay", action_delay, 0, limits.DELAY)
         self.imperfections = kinds.as_imperfections(imperfections)
         self.sensor_noise, self.force_noise = Noise(self.outputs), Noise(self.inputs)
+        self.state_noise = Noise(model.states)
         self.viscous, self.coulomb = np.zeros((2, self.inputs))
         for friction in self.all(kinds.Friction):
             self.viscous += vector("viscous friction", friction.viscous, self.inputs)
@@ -185,6 +186,8 @@ class Schedule:
             if world.bursts:
                 error += self._draw(3, self._unit_noise, count) * _during(world.bursts, times, world.outputs)
             return error
+        if name == "state_noise":
+            return self._draw(4, lambda: world.state_noise, count)
         if name == "frozen":  # there is no reading to keep before the first
             return (_during(world.freezes, times, world.outputs) > 0) & (times > 0)
         if name == "held":

@@ -80,7 +80,9 @@ class MechanicalModel(ABC):
         return solve_ivp(rate, span, vector("state", state, 2 * n), rtol=1e-9, atol=1e-12).y[:, -1]
 
     def impedance(self, position: Array, velocity: Array, acceleration: Array) -> tuple[Array, Array, Array]:
-        """Local stiffness, damping and mass: the force's derivatives in position, velocity and acceleration."""
+        """Local stiffness, damping and mass: the force's derivatives in position,
+        velocity and acceleration.
+        """
         step = 1e-5
         nudges = step * np.eye(2 * self.joints)
         q, v = np.split(np.concatenate([position, velocity]) + np.array([nudges, -nudges]), 2, axis=-1)

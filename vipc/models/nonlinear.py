@@ -79,7 +79,8 @@ class NonlinearModel(MechanicalModel):
             return here, np.linalg.inv(np.transpose(slope) / nudge)
         except np.linalg.LinAlgError:
             raise DesignError(
-                f"At position {q.tolist()} the actions cannot accelerate every joint. NonlinearModel needs one "
+                f"At position {q.tolist()} the actions cannot accelerate every joint. "
+                "NonlinearModel needs one "
                 "independent input per joint; otherwise use a LinearModel about the operating point."
             ) from None
 

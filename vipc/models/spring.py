@@ -42,7 +42,10 @@ class MassSpringDamperModel(MechanicalModel):
         return np.array([[self.stiffness]]), np.array([[self.damping]]), np.array([[self.mass]])
 
     def __repr__(self) -> str:
-        return f"MassSpringDamperModel(mass={self.mass:g}, stiffness={self.stiffness:g}, damping={self.damping:g})"
+        return (
+            f"MassSpringDamperModel(mass={self.mass:g}, stiffness={self.stiffness:g}, "
+            f"damping={self.damping:g})"
+        )
 
 
 @implements(inverse_dynamics, Spring)

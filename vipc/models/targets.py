@@ -68,7 +68,8 @@ class Targets:
             ):
                 motion = f"a sinusoid of {abs(frequency):g} rad/s" if frequency else "a constant"
                 raise DesignError(
-                    f"No input makes the tracked outputs follow {motion}, which the reference {reference} needs: "
+                    f"No input makes the tracked outputs follow {motion}, "
+                    f"which the reference {reference} needs: "
                     "the plant has a zero there. Change the reference, or track another output."
                 )
 

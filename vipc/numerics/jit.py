@@ -53,7 +53,9 @@ def kernel(function: F) -> F:
 
 
 def internal(function: F) -> F:
-    """A kernel that only kernels call. Without the code that converts Python's arguments, it compiles much faster."""
+    """A kernel that only kernels call. Without the code that converts Python's arguments,
+    it compiles much faster.
+    """
     return numba.njit(no_cpython_wrapper=True, no_cfunc_wrapper=True, **OPTIONS)(function)
 
 

@@ -40,7 +40,9 @@ class Machine(NamedTuple):
 
 @kernel
 def advance(machine: Machine, direct: Array, table: Array, first: int, count: int, record: Array) -> None:
-    """Run `count` samples on the table's columns from `first`, and write their outputs to `record` in turn."""
+    """Run `count` samples on the table's columns from `first`,
+    and write their outputs to `record` in turn.
+    """
     rows, offsets, coefficients, tape = machine.rows, machine.offsets, machine.coefficients, machine.tape
     mask, now, written = len(tape) - 1, machine.clock[0], 0
     for sample in range(first, first + count):

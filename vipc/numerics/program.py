@@ -67,7 +67,9 @@ class Program:
     def _emit(
         self, signal: Signal, targets: list[Cell] | None, operation: Operation | None = None
     ) -> list[Cell]:
-        """Add the rows that compute a signal. Without `targets`, an entry that only copies a cell is that cell."""
+        """Add the rows that compute a signal. Without `targets`,
+        an entry that only copies a cell is that cell.
+        """
         if operation is None and len(signal.terms) == 1:
             ((source, matrix),) = signal.terms.items()
             if isinstance(source, Operation) and np.array_equal(matrix, np.eye(signal.size)):

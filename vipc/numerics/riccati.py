@@ -26,7 +26,8 @@ def solve_riccati(A: Array, B: Array, Q: Array, R: Array, failure: str) -> tuple
         return K, closed, closed.mT @ S @ closed + K.mT @ R @ K + Q
 
     with np.errstate(all="ignore"), suppress(np.linalg.LinAlgError):
-        # Doubling inverts R, which a precise sensor makes tiny. For what S adds to Q, R + B'QB takes its place.
+        # Doubling inverts R, which a precise sensor makes tiny. For what S adds to Q,
+        # R + B'QB takes its place.
         _, transition, earlier = step(Q)
         reach, added = B @ np.linalg.solve(R + B.mT @ Q @ B, B.mT), earlier - Q
         for _ in range(60):

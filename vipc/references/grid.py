@@ -1,4 +1,6 @@
-"""A reference at the sample times of a loop, a block at a time, so that memory does not grow with duration."""
+"""A reference at the sample times of a loop, a block at a time,
+so that memory does not grow with duration.
+"""
 
 from functools import lru_cache
 

@@ -100,7 +100,8 @@ def run_batch(
                 scores[name][group] = totals.max(axis=0)
             else:
                 scores[name][group] = mean.mean(axis=0) ** (0.5 if name in ("rmse", "action_rms") else 1)
-        # With stable poles, a saturated run can still escape. Its error is then large, on average or at the end.
+        # With stable poles, a saturated run can still escape. Its error is then large,
+        # on average or at the end.
         last = machine.tape[program.latest(machine, "miss"), : len(group)].max(axis=0)
         doubtful[group] |= np.maximum(scores["mae"][group], last / 2) > scale
         late = machine.tape[program.latest(machine, "late_action"), : len(group)]

@@ -26,12 +26,17 @@ def pole_verdict(env: TrackingEnv, design: Design) -> str:
             if radius <= (UNIT_CIRCLE if loop.motion is None else np.exp(SLOWEST_LOCAL_GROWTH * env.dt)):
                 break
         else:
-            return f"the closed loop has a pole at |z| = {radius:.7g}, which doubles in {np.log(2) / np.log(radius) * env.dt:.3g} s"
+            return (
+                f"the closed loop has a pole at |z| = {radius:.7g}, "
+                f"which doubles in {np.log(2) / np.log(radius) * env.dt:.3g} s"
+            )
     return ""
 
 
 def error_scale(env: TrackingEnv) -> float:
-    """The size of the job: how far the reference lies from the start, and no less than noise and pushes explain."""
+    """The size of the job: how far the reference lies from the start,
+    and no less than noise and pushes explain.
+    """
     reference = env.reference(np.linspace(0, env.duration, 200))
     start = env.initial_position
     return max(float(np.abs(reference - start).max()), 10 * env.world.sensor_noise.deviation.max(), 1e-3)
@@ -52,7 +57,9 @@ def last_quarter(steps: int) -> int:
 
 
 def may_swing(env: TrackingEnv, error: Array, action: Array) -> bool:
-    """Stable poles rule out an oscillation unless the action still reaches its limit, and the error is large."""
+    """Stable poles rule out an oscillation unless the action still reaches its limit,
+    and the error is large.
+    """
     limited = (action[last_quarter(len(action)) :].max(axis=0) >= env.world.action_limit).any()
     return bool(limited and np.abs(error).mean() > SWINGING_ERROR * error_scale(env))
 

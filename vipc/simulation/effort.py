@@ -74,5 +74,7 @@ class EffortMeter:
 
 
 def effort(env: Any, run: Run) -> float:
-    """On the worst input, the RMS excess action over the scored time, as a share of what is fair. 1 is the limit."""
+    """On the worst input, the RMS excess action over the scored time, as a share of what is fair.
+    1 is the limit.
+    """
     return EffortMeter(tracking_env(env))(run)

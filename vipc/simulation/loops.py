@@ -48,7 +48,8 @@ def check_fit(env: TrackingEnv, task: Task) -> None:
     ours, theirs = ((each.outputs, each.inputs, each.joints, each.dt) for each in (task, env.task))
     if not np.allclose(ours, theirs, rtol=1e-9, atol=0):
         raise InputError(
-            f"The controller was made for (outputs, inputs, joints, dt) = {ours}, and the environment has {theirs}. "
+            f"The controller was made for (outputs, inputs, joints, dt) = {ours}, "
+            f"and the environment has {theirs}. "
             "Make the controller for this environment."
         )
 

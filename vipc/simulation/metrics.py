@@ -35,7 +35,9 @@ def settled_from(reference: Reference, dt: float, steps: int, first: int = 0) ->
 
 
 def lag(position: Array, reference: Array, dt: float, first: int) -> float:
-    """The shift of the reference, nearest to zero, that correlates best with the response. NaN if it is still."""
+    """The shift of the reference, nearest to zero, that correlates best with the response.
+    NaN if it is still.
+    """
     reach = min(first, len(position) // 4)
     samples = np.unique(np.linspace(first, len(position) - 1 - reach // 4, 1000).astype(int))
     if (
@@ -67,7 +69,9 @@ def lag(position: Array, reference: Array, dt: float, first: int) -> float:
 
 
 def step_response(position: Array, reference: Array, dt: float) -> tuple[float, float]:
-    """Overshoot and settling time of the worst joint. NaN unless the reference is one step; inf if it never settles."""
+    """Overshoot and settling time of the worst joint. NaN unless the reference is one step;
+    inf if it never settles.
+    """
     jumps = np.flatnonzero((reference[1:] != reference[:-1]).any(axis=1)) + 1
     first = int(jumps[0]) if jumps.size else 0
     size = reference[-1] - (reference[0] if first else position[0])

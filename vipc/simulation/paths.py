@@ -19,7 +19,9 @@ from vipc.simulation.linked import blocks
 
 
 class Episode(NamedTuple):
-    """What a path writes: a row of positions and actions per sample, and the controller's outputs if asked."""
+    """What a path writes: a row of positions and actions per sample,
+    and the controller's outputs if asked.
+    """
 
     samples: Array
     trace: Array

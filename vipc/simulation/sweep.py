@@ -27,7 +27,9 @@ BATCH_VALUES = 2**21  # bounds the matrices that one batch of designs holds
 
 @dataclass(frozen=True)
 class Sweep:
-    """`status` and each metric that was asked for, such as `mae`, are arrays with one axis per key of `grid`."""
+    """`status` and each metric that was asked for, such as `mae`,
+    are arrays with one axis per key of `grid`.
+    """
 
     grid: dict[str, Sequence[Any]]
     status: Array
@@ -48,7 +50,9 @@ class Sweep:
                 "Every run of this sweep diverged, so none is best. Widen the grid, or use tune."
             )
         place = np.unravel_index(np.argmin(self.mae), self.mae.shape)
-        return {name: values[index] for (name, values), index in zip(self.grid.items(), place, strict=True)}
+        return {
+            name: values[int(index)] for (name, values), index in zip(self.grid.items(), place, strict=True)
+        }
 
 
 def sweep(

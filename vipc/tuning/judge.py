@@ -15,11 +15,11 @@ from vipc.simulation.linked import bare_linear_env
 from vipc.simulation.loops import bare_env, linear_loops, tracking_env
 from vipc.simulation.sweep import score_settings
 
-HOPELESS = 1.25  # a run is not worth its time this far past the margin limit
-
 
 class Scores(NamedTuple):
-    """One entry per candidate. The peak is NaN without a linear form; the MAE is infinite without a good run."""
+    """One entry per candidate. The peak is NaN without a linear form;
+    the MAE is infinite without a good run.
+    """
 
     mae: Array
     effort: Array

@@ -12,7 +12,9 @@ from vipc.errors import InputError
 
 
 class Axis(NamedTuple):
-    """A setting takes `unit` times a value from `low` to `high`, on a logarithmic scale if that is positive."""
+    """A setting takes `unit` times a value from `low` to `high`,
+    on a logarithmic scale if that is positive.
+    """
 
     unit: Any
     low: float
@@ -36,7 +38,9 @@ class Axis(NamedTuple):
 
 
 def search_space(name: str, maker: Any, controller: Any, fixed: Mapping[str, Any]) -> dict[str, Axis]:
-    """Built-ins search around their present settings. A plug-in declares `ranges`, or its numeric defaults are scaled."""
+    """Built-ins search around their present settings. A plug-in declares `ranges`,
+    or its numeric defaults are scaled.
+    """
     if isinstance(maker, Recipe):
         axes = {
             key: Axis(np.asarray(value), *search, 1.0)
@@ -59,7 +63,8 @@ def search_space(name: str, maker: Any, controller: Any, fixed: Mapping[str, Any
     axes = {key: axis for key, axis in axes.items() if key not in fixed}
     if not axes:
         raise InputError(
-            f'{name} has no setting left to tune. Fix fewer settings; a plug-in declares ranges = {{"gain": (1, 100)}}.'
+            f"{name} has no setting left to tune. Fix fewer settings; "
+            'a plug-in declares ranges = {"gain": (1, 100)}.'
         )
     return axes
 

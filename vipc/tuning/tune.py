@@ -8,32 +8,31 @@ from dataclasses import asdict, dataclass, replace
 from typing import Any
 
 import numpy as np
-from cmaes import CMA
 from rich.console import Console
 from rich.progress import Progress
 
 from vipc import limits
-from vipc.checks import Array, integer, number
+from vipc.checks import integer, number
 from vipc.controllers.registry import build, resolve
-from vipc.controllers.settings import plain
 from vipc.envs.base import TrackingEnv
 from vipc.envs.linear import LinearEnv
 from vipc.errors import DesignError, VipcError
 from vipc.references.retimed import Retimed
 from vipc.simulation.loops import bare_env, tracking_env
 from vipc.simulation.simulate import simulate
-from vipc.tuning.judge import HOPELESS, Judge, Scores
-from vipc.tuning.space import Axis, search_space
+from vipc.tuning.judge import Judge
+from vipc.tuning.search import Search
+from vipc.tuning.space import search_space
 
 OnProgress = Callable[[int, int, float], None]
 
-PENALTY = 10  # on the logarithm of a limit's excess, beside that of the MAE
 HELD_OUT_SPEEDS = (0.8, 1.25)
 
 
 @dataclass(frozen=True)
 class Tuning:
-    """How tuning went. `effort` is a share of the fair excess action, and the peak is NaN without a linear form.
+    """How tuning went. `effort` is a share of the fair excess action,
+    and the peak is NaN without a linear form.
 
     The held-out MAEs are means over runs that tuning never saw: other seeds, with the reference
     played at 0.8 and 1.25 times its speed.
@@ -56,7 +55,9 @@ class Tuning:
 
 
 def default_budget(env: Any) -> int:
-    """The same for every controller. Where physics runs outside compiled code, it is about two minutes' worth."""
+    """The same for every controller. Where physics runs outside compiled code,
+    it is about two minutes' worth.
+    """
     inner = tracking_env(env)
     return (
         1280
@@ -102,7 +103,7 @@ def tune(
         for key, value in {"max_sensitivity": max_sensitivity, "max_effort": max_effort}.items()
     ]
     given = stored | fixed
-    search = _Search(
+    search = Search(
         Judge(env, name, maker, given, seed, start),
         search_space(name, maker, build(name, maker, inner.task, given), fixed),
         *bounds,
@@ -111,12 +112,12 @@ def tune(
     with _reporting(progress, name, budget) as report:
         try:
             for _ in search.run(budget):
-                report(search.evaluations, budget, search.best_scores[0])
+                report(search.evaluations, budget, search.best.mae)
         except KeyboardInterrupt:
-            if not np.isfinite(search.best_scores[0]):
+            if not np.isfinite(search.best.mae):
                 raise
             interrupted = True
-    mae, effort, peak = search.best_scores
+    mae, effort, peak = search.best.mae, search.best.effort, search.best.sensitivity_peak
     if not np.isfinite(mae):
         raise DesignError(
             f"None of the {search.evaluations} settings of {name} that were tried is stable on this plant. "
@@ -126,7 +127,7 @@ def tune(
         mae,
         effort,
         peak,
-        search.best_rank[0] == 0,
+        not search.best.beyond_limits,
         search.default_mae,
         search.evaluations,
         budget,
@@ -135,7 +136,8 @@ def tune(
     )
     if not tuning.within_limits:
         warnings.warn(
-            f"No setting of {name} met the limits. The nearest stable one has a sensitivity peak of {peak:.3g} "
+            f"No setting of {name} met the limits. The nearest stable one has a sensitivity peak of "
+            f"{peak:.3g} "
             f"(limit {max_sensitivity:g}) and an effort of {effort:.3g} (limit {max_effort:g}).",
             stacklevel=2,
         )
@@ -150,78 +152,6 @@ def tune(
     with suppress(AttributeError):
         controller.tuning = tuning
     return controller
-
-
-class _Search:
-    """CMA-ES on the unit cube. Any setting within the limits ranks above all that are not."""
-
-    def __init__(
-        self, judge: Judge, axes: Mapping[str, Axis], max_sensitivity: float, max_effort: float
-    ) -> None:
-        self.judge, self.axes, self.limits = judge, axes, (max_sensitivity, max_effort)
-        self.evaluations, self.default_mae = 0, np.inf
-        self.best_rank: tuple[int, float] = (2, np.inf)
-        self.best_scores = (np.inf, np.inf, np.inf)
-        self.best_settings: dict[str, Any] = {}
-
-    def run(self, budget: int) -> Iterator[None]:
-        self.default_mae = float(self._try({})[1].mae[0])
-        yield
-        start = [axis.start_place for axis in self.axes.values()] + [0.5] * (
-            len(self.axes) == 1
-        )  # CMA-ES needs two
-        size = 32 if self.judge.in_lanes and budget >= 640 else None
-        seeds = np.random.SeedSequence(self.judge.seed)
-        while self.evaluations < budget:
-            cube = np.tile([0.0, 1.0], (len(start), 1))
-            optimizer = CMA(
-                np.array(start),
-                0.2,
-                cube,
-                seed=int(seeds.spawn(1)[0].generate_state(1)[0]),
-                population_size=size,
-            )
-            while self.evaluations < budget:
-                count = min(optimizer.population_size, budget - self.evaluations)
-                places = np.array([optimizer.ask() for _ in range(count)])
-                costs = self._try(
-                    {
-                        key: axis.value(column)
-                        for (key, axis), column in zip(self.axes.items(), places.T, strict=False)
-                    }
-                )[0]
-                yield
-                if np.ptp(costs) < 1e-3 or optimizer.should_stop():
-                    if self.best_rank[0] == 0 and not self.judge.in_lanes:
-                        return
-                    break  # start again, in case this was a local minimum
-                if count == optimizer.population_size:
-                    optimizer.tell(list(zip(places, costs, strict=True)))
-
-    def _try(self, candidates: Mapping[str, Array]) -> tuple[Array, Scores]:
-        found_one = np.isfinite(self.best_scores[0]) and self.best_scores[2] <= self.limits[0]
-        scores = self.judge(candidates, HOPELESS * self.limits[0] if found_one else np.inf)
-        self.evaluations += len(scores.mae)
-        with np.errstate(all="ignore"):
-            excess = [
-                np.log(np.fmax(value / limit, 1))
-                for value, limit in zip((scores.sensitivity_peak, scores.effort), self.limits, strict=True)
-            ]
-            costs = np.log(scores.mae + 1e-300) + PENALTY * sum(excess)
-            # Without a run, the margin or the growth rate still shows the way.
-            blind = np.where(scores.growth_rate > 0, 2e3 + np.log1p(scores.growth_rate), 1e3 + excess[0])
-        costs = np.where(np.isfinite(costs), costs, np.minimum(blind, 1e4))
-        for index in np.flatnonzero(np.isfinite(scores.mae)):
-            rank = (int(sum(excess)[index] > 0), float(costs[index]))
-            if rank < self.best_rank:
-                values = (scores.mae[index], scores.effort[index], scores.sensitivity_peak[index])
-                settings = {key: plain(column[index]) for key, column in candidates.items()}
-                self.best_rank, self.best_scores, self.best_settings = (
-                    rank,
-                    tuple(map(float, values)),
-                    settings,
-                )  # type: ignore[assignment]
-        return costs, scores
 
 
 def _held_out(

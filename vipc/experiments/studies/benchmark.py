@@ -1,4 +1,6 @@
-"""The standard benchmark: every controller in every scenario, tuned alike and scored on other references and seeds."""
+"""The standard benchmark: every controller in every scenario,
+tuned alike and scored on other references and seeds.
+"""
 
 import itertools
 import tomllib
@@ -108,8 +110,10 @@ def run(options: Options) -> Report:
         if duel["condition"] in HARD and 0 < duel["ratio_to_fixed"] < np.inf
     ]:
         notes.append(
-            "Where the model is wrong or the actuator saturates, the best variational MAE is, in geometric mean, "
-            f"{geometric_mean(hard):.2f} of the best classical one that has neither preview nor model learning."
+            "Where the model is wrong or the actuator saturates, the best variational MAE is, "
+            "in geometric mean, "
+            f"{geometric_mean(hard):.2f} of the best classical one that has neither preview nor model "
+            "learning."
         )
     return Report("Standard benchmark", tables, notes=notes)
 

@@ -1,0 +1,32 @@
+"""Print every timing, or the named parts. Run it on an idle machine: python benchmarks/run.py [PART]..."""
+
+import sys
+from importlib import import_module
+
+import scaling
+from timing import print_table, readable
+
+BESIDE_PEERS = ("peers", "planners", "commands")
+ALONE = {"interfaces": scaling.print_interfaces, "growth": scaling.print_growth}
+
+
+def beside_peers(part: str) -> None:
+    rows = (
+        [
+            work,
+            readable(ours),
+            name,
+            readable(peer),
+            f"{peer / ours:.3g}x faster" if "faster" in target else f"{ours / peer:.3g}x its time",
+            target,
+        ]
+        for work, ours, name, peer, target in import_module(part).rows()
+    )
+    print_table(["Work", "Ours", "Peer", "Its time", "Ratio", "Target"], rows)
+
+
+if __name__ == "__main__":
+    for part in sys.argv[1:] or [*BESIDE_PEERS, *ALONE]:
+        if part not in (*BESIDE_PEERS, *ALONE):
+            sys.exit(f"Unknown part {part!r}. Valid: {', '.join([*BESIDE_PEERS, *ALONE])}.")
+        ALONE[part]() if part in ALONE else beside_peers(part)

@@ -1,0 +1,83 @@
+"""CMA-ES on the unit cube, with the limits as penalties."""
+
+from collections.abc import Iterator, Mapping
+from typing import Any, NamedTuple
+
+import numpy as np
+from cmaes import CMA
+
+from vipc.checks import Array
+from vipc.controllers.settings import plain
+from vipc.tuning.judge import Judge
+from vipc.tuning.space import Axis
+
+PENALTY = 10  # on the logarithm of a limit's excess, beside that of the MAE
+HOPELESS = 1.25  # a run is not worth its time this far past the margin limit
+
+
+class Candidate(NamedTuple):
+    """These sort best first: any within the limits comes before all that are not."""
+
+    beyond_limits: bool = True
+    cost: float = np.inf
+    mae: float = np.inf
+    effort: float = np.inf
+    sensitivity_peak: float = np.inf
+
+
+class Search:
+    def __init__(
+        self, judge: Judge, axes: Mapping[str, Axis], max_sensitivity: float, max_effort: float
+    ) -> None:
+        self.judge, self.axes, self.max_sensitivity, self.max_effort = (
+            judge,
+            axes,
+            max_sensitivity,
+            max_effort,
+        )
+        self.evaluations, self.default_mae, self.best = 0, np.inf, Candidate()
+        self.best_settings: dict[str, Any] = {}
+
+    def run(self, budget: int) -> Iterator[None]:
+        """Try the present settings, then yield after each generation."""
+        self._try({})
+        self.default_mae = self.best.mae
+        yield
+        spare = [0.5] * (len(self.axes) == 1)  # CMA-ES needs two dimensions
+        start = np.array([axis.start_place for axis in self.axes.values()] + spare)
+        cube, seeds = np.tile([0.0, 1.0], (len(start), 1)), np.random.SeedSequence(self.judge.seed)
+        size = 32 if self.judge.in_lanes and budget >= 640 else None
+        while self.evaluations < budget:
+            seed = int(seeds.spawn(1)[0].generate_state(1)[0])
+            optimizer = CMA(start.copy(), 0.2, cube, seed=seed, population_size=size)
+            while self.evaluations < budget:
+                count = min(optimizer.population_size, budget - self.evaluations)
+                places = np.array([optimizer.ask() for _ in range(count)])
+                costs = self._try(
+                    {key: axis.value(places[:, i]) for i, (key, axis) in enumerate(self.axes.items())}
+                )
+                yield
+                if np.ptp(costs) < 1e-3 or optimizer.should_stop():
+                    if not self.best.beyond_limits and not self.judge.in_lanes:
+                        return
+                    break  # start again, in case this was a local minimum
+                if count == optimizer.population_size:
+                    optimizer.tell(list(zip(places, costs, strict=True)))
+
+    def _try(self, candidates: Mapping[str, Array]) -> Array:
+        found_one = self.best.sensitivity_peak <= self.max_sensitivity
+        scores = self.judge(candidates, HOPELESS * self.max_sensitivity if found_one else np.inf)
+        self.evaluations += len(scores.mae)
+        with np.errstate(all="ignore"):
+            margin = np.log(np.fmax(scores.sensitivity_peak / self.max_sensitivity, 1))
+            excess = margin + np.log(np.fmax(scores.effort / self.max_effort, 1))
+            costs = np.log(scores.mae + 1e-300) + PENALTY * excess
+            # Without a run, the margin or the growth rate still shows the way.
+            blind = np.where(scores.growth_rate > 0, 2e3 + np.log1p(scores.growth_rate), 1e3 + margin)
+        for index in np.flatnonzero(np.isfinite(scores.mae)):
+            values = (costs, scores.mae, scores.effort, scores.sensitivity_peak)
+            candidate = Candidate(bool(excess[index] > 0), *(float(each[index]) for each in values))
+            if candidate[:2] < self.best[:2]:
+                self.best = candidate
+                self.best_settings = {key: plain(column[index]) for key, column in candidates.items()}
+        return np.where(np.isfinite(costs), costs, np.minimum(blind, 1e4))

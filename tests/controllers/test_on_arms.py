@@ -91,3 +91,8 @@ def test_plans_respect_torque_limits_and_gain_by_it():
     assert (np.abs(run.trace["beliefs"]["plan"]) <= np.array(limits) + 1e-9).all()
     assert run.saturation > 0.1
     assert run.after(3).mae < vipc.simulate(env, "lqg").after(3).mae / 2
+
+
+@pytest.mark.parametrize("name", ["pid", "unbiased", "mrac"])
+def test_joint_wise_defaults_stand_two_samples_of_delay(name):
+    assert vipc.simulate(gym.make(**ARMS["panda"], sensor_delay=2, duration=3), name).mae < 5e-3

@@ -144,3 +144,19 @@ def test_process_noise_combines_with_a_push():
     run = vipc.simulate(env, "lqg")
     assert 0 < vipc.effort(env, run) < np.inf
     assert run.mae != vipc.simulate(env, "lqg", seed=1).mae
+
+
+@pytest.mark.parametrize("name", [*MODEL_BASED, "pid"])
+@pytest.mark.parametrize(
+    "reference", ["sin(t)", np.sin, vipc.Waypoints([0, 5, 10, 15], [0, 1, -1, 0])], ids=str
+)
+def test_a_slow_zero_does_not_blow_up_the_feedforward(name, reference):
+    assert (
+        vipc.simulate(linear(control.tf([1, 0.05], [1, 2, 1]), reference=reference, duration=15), name).mae
+        < 0.05
+    )
+
+
+def test_a_system_takes_no_further_matrices():
+    with pytest.raises(vipc.VipcError, match="Leave out"):
+        linear(vipc.LinearModel([[0.9]], [[1]]), discrete=True)

@@ -208,3 +208,57 @@ def test_import_is_light_and_a_second_process_compiles_nothing(spring):
         "vipc.simulate(gymnasium.make('vipc/MassSpringDamper-v0'), 'reactive')"
     )
     assert subprocess.run([sys.executable, "-c", code], capture_output=True, check=True).stderr == b""
+
+
+class PD:
+    def __init__(self, stiffness, damping):
+        self.gains, self.time = np.array([stiffness, damping]), 0.0
+
+    def reset(self):
+        self.time = 0.0
+
+    def __call__(self, observation):
+        self.time += 0.001
+        return [self.gains @ ([np.sin(self.time), np.cos(self.time)] - observation)]
+
+
+@pytest.mark.parametrize("gains", [(-100, 1), (4, -0.2)], ids=["stuck at one limit", "slowly growing"])
+def test_a_users_unstable_law_has_diverged(spring, gains):
+    assert vipc.simulate(spring(), PD(*gains)).status == "diverged"
+
+
+def test_a_harmless_wrapper_hides_neither_poles_nor_the_time_step(spring):
+    env = gym.wrappers.RecordEpisodeStatistics(spring(max_episode_steps=1000))
+    assert "pole" in vipc.simulate(env, vipc.make_controller("reactive", env, tau=1 / 12)).reason
+    with pytest.raises(vipc.VipcError, match="was made for"):
+        vipc.simulate(gym.wrappers.ClipAction(spring(dt=0.01)), vipc.make_controller("lqg", env))
+
+
+@pytest.mark.parametrize(
+    "arguments",
+    [
+        {"imperfections": [vipc.SensorBias(0.1, start=3)], "duration": 5},
+        {"imperfections": [vipc.Push(30, start=3)], "duration": 5},
+        {"initial_state": [0, 1], "action_limit": 0.5, "stiffness": 0, "duration": 1},
+    ],
+    ids=["bias", "push", "braking"],
+)
+@pytest.mark.parametrize("hide", [lambda controller: controller, Foreign], ids=["built-in", "own"])
+def test_settling_at_a_set_point_is_not_divergence(spring, arguments, hide):
+    env = spring(reference=0, **arguments)
+    assert [
+        vipc.simulate(env, hide(vipc.make_controller(name, env))).status for name in ("reactive", "lqg")
+    ] == ["ok"] * 2
+
+
+def test_varying_a_controllers_settings_keeps_its_task(spring):
+    controller, light = vipc.make_controller("lqg", spring(), bandwidth=70), spring(mass=0.02, duration=5)
+    assert vipc.sweep(light, controller, {"bandwidth": [70]}).status[0] == "diverged"
+    assert vipc.stable_range(light, controller, "bandwidth")[1] < 70
+    assert vipc.tune(light, controller, budget=40, max_effort=np.inf).task is controller.task
+
+
+def test_a_run_shares_no_array_with_its_environment(spring):
+    env = spring(duration=1)
+    vipc.simulate(env, "pid").action_limit[:] = 1
+    assert vipc.simulate(env, "pid").action_peak == 50

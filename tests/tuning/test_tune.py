@@ -1,4 +1,5 @@
 import warnings
+from functools import partial
 
 import numpy as np
 import pytest
@@ -95,3 +96,23 @@ def test_ctrl_c_keeps_the_best_so_far(spring):
     assert controller.tuning.interrupted
     assert vipc.simulate(env, controller).mae == pytest.approx(controller.tuning.mae)
     assert controller.tuning.mae < controller.tuning.default_mae
+
+
+def test_the_margin_holds_under_a_time_limit(spring):
+    env = spring(duration=6, dt=0.01, sensor_delay=2, max_episode_steps=600)
+    controller = vipc.tune(env, "reactive", budget=60, start=3, max_effort=np.inf)
+    assert vipc.analyze(env, controller).sensitivity_peak < 2.01
+
+
+def test_whole_required_and_pinned_settings_of_a_plug_in(spring):
+    def factory(task, bandwidth, iterations=2, ratio=1.0):
+        return vipc.make_controller(
+            "predictive", task, bandwidth=bandwidth, iterations=iterations, damping_ratio=ratio
+        )
+
+    factory.ranges = {"bandwidth": (1, 30), "iterations": (1, 5), "ratio": (0.8, 2)}
+    controller = vipc.tune(
+        spring(dt=0.01, duration=2), partial(factory, ratio=1.5), budget=20, max_effort=np.inf
+    )
+    assert controller.settings["damping_ratio"] == 1.5
+    assert controller.settings["bandwidth"] > 30**0.5

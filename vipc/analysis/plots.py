@@ -7,6 +7,7 @@ from matplotlib.patches import Patch
 
 from vipc.analysis.ranges import StabilityMap
 from vipc.analysis.report import Report
+from vipc.checks import Array
 from vipc.errors import InputError
 from vipc.simulation.run import Run
 
@@ -20,7 +21,12 @@ def bode(report: Report) -> Figure:
     size, phase, errors = figure.subplots(3, sharex=True)
     size.loglog(frequencies, np.abs(gain))
     size.axhline(1, color="gray", linewidth=0.8)
-    phase.semilogx(frequencies, np.degrees(np.unwrap(np.angle(-gain[::-1]), axis=0)[::-1]) - 180)
+    angles = np.unwrap(np.angle(gain), axis=0)
+    at_crossover = angles[np.abs(np.log(np.abs(gain))).argmin(axis=0), range(gain.shape[1])]
+    phase.semilogx(frequencies, np.degrees(angles - 2 * np.pi * np.ceil(at_crossover / (2 * np.pi))))
+    phase.axhline(-180, color="gray", linewidth=0.8)
+    if gain.shape[1] > 1:
+        size.legend([f"input {index + 1}" for index in range(gain.shape[1])], fontsize="small", ncols=2)
     errors.loglog(frequencies, np.maximum(np.abs(error), 1e-12))
     verdict = f"phase margin {report.phase_margin:.0f}°, sensitivity peak {report.sensitivity_peak:.2f}"
     size.set(ylabel="loop gain", title=verdict if report.stable else "unstable")
@@ -56,16 +62,11 @@ def stability(found: StabilityMap) -> Figure:
     axes = figure.subplots()
     (x_name, x), (y_name, y) = found.grid.items()
     mae = np.ma.masked_invalid(np.maximum(found.steady_state_mae.T, 1e-12))  # below that is round-off
+    (x, x_scale), (y, y_scale) = _edges(x), _edges(y)
     axes.pcolormesh(x, y, np.where(found.stable.T, 1.0, 0.6), cmap="gray", vmin=0, vmax=1)
     if mae.count():
         figure.colorbar(axes.pcolormesh(x, y, mae, norm=LogNorm()), label="steady-state MAE")
-    for values, set_scale, set_limits in (
-        (x, axes.set_xscale, axes.set_xlim),
-        (y, axes.set_yscale, axes.set_ylim),
-    ):
-        if values.min() > 0 and values.max() > 20 * values.min():
-            set_scale("log")
-            set_limits(values.min(), values.max())
+    axes.set(xscale=x_scale, yscale=y_scale)
     axes.set(xlabel=x_name, ylabel=y_name)
     keys = [
         Patch(color="0.6", label="unstable"),
@@ -73,6 +74,14 @@ def stability(found: StabilityMap) -> Figure:
     ]
     figure.legend(handles=keys, loc="outside lower center", ncols=2)
     return figure
+
+
+def _edges(values: Array) -> tuple[Array, str]:
+    """The borders of cells around these values, and the scale that suits them."""
+    logarithmic = values.min() > 0 and values.max() > 20 * values.min()
+    places = np.pad(np.log(values) if logarithmic else values, 1, "reflect", reflect_type="odd")
+    middles = (places[1:] + places[:-1]) / 2 if len(values) > 1 else values[0] * np.array([0.9, 1.1])
+    return (np.exp(middles), "log") if logarithmic else (middles, "linear")
 
 
 def learning(run: Run) -> Figure:
@@ -88,7 +97,9 @@ def learning(run: Run) -> Figure:
     figure = Figure(figsize=(5 * columns + 1, 1.7 * -(-len(curves) // columns) + 0.5), layout="constrained")
     for index, (name, values) in enumerate(curves.items()):
         axes = figure.add_subplot(-(-len(curves) // columns), columns, index + 1)
-        axes.plot(run.time, values)
+        lines = axes.plot(run.time, values)
+        if len(lines) > 1:
+            axes.legend(lines, map(str, range(1, len(lines) + 1)), fontsize="x-small", ncols=7)
         axes.set_title(name, parse_math=False, fontsize="medium")
         axes.set(
             xlabel="time (s)" if index >= len(curves) - columns else "",

@@ -14,7 +14,7 @@ from vipc.checks import Array, numbers
 from vipc.controllers.registry import make_controller
 from vipc.controllers.settings import plain
 from vipc.errors import DesignError, InputError, unknown
-from vipc.simulation.loops import linear_loops, settled_loop
+from vipc.simulation.loops import linear_loops, settled_loop, task_for
 
 DECADES = 6  # searched on either side of the present value
 
@@ -30,16 +30,21 @@ def stable_range(env: Any, name: Any, setting: str, /, **settings: Any) -> tuple
     The range is the one around the present value, or the nearest if that is unstable. An end that
     lies more than a million times away is given as 0 or infinity. Per-joint values scale together.
     """
-    controller = make_controller(name, env, **settings)
+    task = task_for(env, name)
+    controller = make_controller(name, task, **settings)
     design_of(env, controller)
     adjustable = [key for key, value in controller.settings.items() if np.asarray(value).dtype.kind == "f"]
     if setting not in adjustable:
         raise unknown("numeric setting", setting, adjustable)
     value = np.asarray(controller.settings[setting])
+    if not (value.any() and np.isfinite(value).all()):
+        raise InputError(
+            f"A range is found by scaling {setting}, which is {plain(value)}. Start from another value."
+        )
 
     def stable(exponent: float) -> bool:
         try:
-            return _is_stable(env, make_controller(name, env, **settings | {setting: value * 10**exponent}))
+            return _is_stable(env, make_controller(name, task, **settings | {setting: value * 10**exponent}))
         except DesignError:
             return False
 
@@ -77,6 +82,9 @@ def stability_map(
     env: Any, name: Any, grid: Mapping[str, Sequence[float] | Array], /, **settings: Any
 ) -> StabilityMap:
     """Stability and steady-state MAE over the values of two settings."""
+    if not isinstance(grid, Mapping):
+        raise InputError(f"grid must map two settings to their values, got {grid!r}.")
+    task = task_for(env, name)
     axes = {key: numbers(key, values).ravel() for key, values in grid.items()}
     shape = tuple(len(values) for values in axes.values())
     if len(shape) != 2 or not 0 < shape[0] * shape[1] <= limits.GRID:
@@ -87,7 +95,7 @@ def stability_map(
     stable, mae = np.zeros(shape, bool), np.full(shape, np.inf)
     for place in np.ndindex(shape):
         chosen = {key: values[index] for (key, values), index in zip(axes.items(), place, strict=True)}
-        controller = make_controller(name, env, **settings | chosen)
+        controller = make_controller(name, task, **settings | chosen)
         stable[place] = _is_stable(env, controller)
         if stable[place]:
             inner, design = design_of(env, controller)

@@ -14,7 +14,7 @@ from vipc.controllers.design import Design
 from vipc.controllers.registry import make_controller
 from vipc.envs.base import TrackingEnv
 from vipc.errors import DesignError, InputError
-from vipc.simulation.loops import Loop, bare_env, check_fit, linear_loops, settled_loop, tracking_env
+from vipc.simulation.loops import Loop, check_fit, is_plain_loop, linear_loops, settled_loop, tracking_env
 
 
 @dataclass(frozen=True)
@@ -68,7 +68,7 @@ class Report:
 
 def design_of(env: Any, controller: Any) -> tuple[TrackingEnv, Design]:
     inner = tracking_env(env)
-    if bare_env(env) is not inner:
+    if not is_plain_loop(env):
         raise InputError(
             f"A wrapper may change the loop, so {env} cannot be analyzed. Pass env.unwrapped, or simulate it."
         )

@@ -23,7 +23,7 @@ class Feed:
     - "reference", "reference_velocity", "reference_acceleration": at the present time;
     - "target", "next_target": the state on the reference when this action starts and ends to act;
     - "feedforward": the action between those two, in the frame's units;
-    - "holding": its part that keeps the reference's velocity.
+    - "holding": its part that keeps the reference's velocity; all of it where the two cannot be split.
 
     `function` is a user's own feedforward force, as a function of time.
     """
@@ -54,7 +54,9 @@ class Feed:
             ):
                 if name in rows:
                     table[rows[name], :count] = values
-        if "holding" in rows:
+        if "holding" in rows and self.targets.truncated:
+            self.fill(table, {"feedforward": rows["holding"]}, first, count)
+        elif "holding" in rows:
             motion = sample_grid(task.reference, task.dt, first, count)[:2] * np.ones((task.joints, 1))
             table[rows["holding"], :count] = (self.targets.series[:2, states:] @ motion).sum(axis=0)
         if rows.keys() & {"target", "next_target", "feedforward"}:
@@ -93,7 +95,9 @@ class Feed:
             name: (1j * frequency) ** order * np.eye(task.joints) for order, name in enumerate(DERIVATIVES)
         }
         position, velocity = self.targets.series[:2, states:]
-        gains["holding"] = position + 1j * frequency * velocity
+        gains["holding"] = (
+            targets[states:] if self.targets.truncated else position + 1j * frequency * velocity
+        )
         return gains | {
             "target": targets[:states],
             "next_target": targets[:states] * shift,

@@ -41,7 +41,9 @@ class Frame:
 
     @cached_property
     def targets(self) -> Targets:
-        targets = Targets(self.plant, self.task.impedance is not None)
+        second_order = self.task.impedance is not None
+        fastest = 0.0 if second_order else default_bandwidth(self.task).max() / 3
+        targets = Targets(self.plant, second_order, fastest)
         targets.check(self.task.reference)
         return targets
 

@@ -17,8 +17,8 @@ from vipc.numerics.system import System
 
 GAINS = {
     "bandwidth": Setting("rad/s from which the gains below follow"),
-    "proportional_gain": Setting("per unit of position error", (0.01, 30)),
-    "integral_gain": Setting("per unit of its integral", (1e-3, 300)),
+    "proportional_gain": Setting("per unit of position error", (0.01, 100)),
+    "integral_gain": Setting("per unit of its integral", (1e-3, 1e3)),
     "derivative_gain": Setting("per unit of velocity error", (0.05, 6)),
     "feedforward": Setting("true, false, or your own force as a function of time", structural=True),
 }
@@ -127,14 +127,14 @@ def _shaped(frame: Frame, w: Array) -> Gains:
         return Gains(w, w**2, w**3 / 8, 2 * w)
     if (found := task.impedance) is not None:
         stiffness, damping, inverse = np.diag(found[0]), np.abs(np.diag(found[1])), np.linalg.inv(found[2])
-        # Each joint is tuned for its inertia with the others free. Coupling then leaves a heavier,
-        # slower mode, which takes less integral action.
-        inertia = 1 / np.diag(inverse)
-        slowest = np.abs(np.linalg.eigvals(inverse * inertia)).min()
-        proportional = inertia * w**2 + damping * w + 1.5 * np.maximum(-stiffness, 0)
-        integral = inertia * w**3 * min(1 / 8, slowest / 2) + (
-            damping * w / 4 + np.maximum(stiffness, 0) / 2
-        ) * w * min(1, slowest * 4)
+        # Coupling gives modes that are lighter and heavier than a joint with the others free. The
+        # lightest sets the derivative gain, and the heaviest how little of the rest keeps it damped.
+        modes = np.abs(np.linalg.eigvals(inverse / np.diag(inverse)))
+        inertia, slowest = 1 / np.diag(inverse) / np.sqrt(modes.max()), modes.min() / np.sqrt(modes.max())
+        slow = w * min(1, 2 * np.sqrt(slowest))
+        proportional = (inertia * w + damping) * slow + 1.5 * np.maximum(-stiffness, 0)
+        integral = inertia * w * slow**2 * min(1 / 8, np.sqrt(slowest) / 4)
+        integral += (damping * slow / 4 + np.maximum(stiffness, 0) / 2) * slow * min(1, slowest * 4)
         return Gains(w, proportional, integral, 2 * inertia * w)
     # Any other plant: the PID whose loop has gain 1 and as near 60 degrees of phase margin as it can give
     # at w.

@@ -19,7 +19,6 @@ from vipc.controllers.feed import Feed, feedforward_option, holds
 from vipc.controllers.fitting import learnable, new_fit
 from vipc.controllers.frame import Frame
 from vipc.controllers.inference import ModelPlanner, Planner, shown_sizes
-from vipc.controllers.learning import LEARNING_RATE
 from vipc.controllers.lqg import lqg_equations
 from vipc.controllers.noise_learning import new_noises
 from vipc.controllers.settings import Setting, Settings
@@ -50,7 +49,7 @@ SETTINGS = {
     ),
     **estimator.SETTINGS,
     **LEARNING,
-    **LEARNING_RATE,
+    "learning_rate": Setting("per second, for precisions", (0.003, 3)),
     **fitting.SETTINGS,
 }
 
@@ -128,8 +127,16 @@ def design(
     )
     frame = Frame(task, accelerations=True) if declared else Frame.of_model(task)
     plant, joints = frame.plant, task.joints
-    bandwidth, Q, R = weights_for(frame, settings, LEARNED_DAMPING if learning else 1.0)
-    kalman = estimator_for(frame, settings, bandwidth, disturbance=learning or bool(declared))
+    bandwidth, Q, R = weights_for(frame, settings, LEARNED_DAMPING if learning and has_parameters else 1.0)
+    # A constant force can be estimated only if it shows in the measurements.
+    at_rest = np.block(
+        [
+            [plant.A - np.eye(plant.states), plant.B],
+            [task.dt * plant.C, np.zeros((task.outputs, task.inputs))],
+        ]
+    )
+    shows = np.linalg.matrix_rank(at_rest, rtol=1e-11) == at_rest.shape[1]
+    kalman = estimator_for(frame, settings, bandwidth, disturbance=bool(shows and (learning or declared)))
     if np.count_nonzero(kalman.sensory) > task.outputs:
         raise InputError(
             "With planning or learning, sensory_precision must be diagonal: one value per measurement."
@@ -146,7 +153,9 @@ def design(
     gain = chain.gain[0].copy()
 
     speed = float(bandwidth.min())
-    noises = new_noises(kalman, speed, settings.vector("learning_rate", 1, 1.0).item())
+    noises = new_noises(
+        kalman, speed, settings.vector("learning_rate", 1, 1.0).item() if learns_noise else 0.0
+    )
     belief = new_belief(kalman, noises, learns_noise)
     past = np.zeros((kalman.delay + 1, task.inputs))
     scratch = np.zeros(len(kalman.A)), np.zeros(task.inputs), np.zeros((horizon, task.inputs))

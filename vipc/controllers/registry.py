@@ -4,6 +4,7 @@ import contextlib
 import inspect
 import os
 from collections.abc import Callable, Mapping
+from functools import partial
 from importlib import import_module
 from typing import Any
 
@@ -40,6 +41,8 @@ def resolve(controller: Any) -> tuple[str, Recipe | Factory, dict[str, Any]]:
     """The name, the maker and the stored settings behind a name, a file, `module:factory` or a factory."""
     if is_policy(controller):
         return type(controller).__name__, lambda task: controller, {}
+    if isinstance(controller, partial) and not controller.args:
+        return (*resolve(controller.func)[:2], dict(controller.keywords))
     if not isinstance(controller, str | os.PathLike):
         if isinstance(controller, Controller):
             name, maker, _ = resolve(controller.name)
@@ -75,7 +78,7 @@ def declared_settings(maker: Recipe | Factory) -> tuple[list[str], bool]:
     return names, len(names) < len(parameters)
 
 
-def make_controller(name: Any, env_or_task: Any, /, **settings: Any) -> Any:
+def make_controller(name: Any, env_or_task: Any, **settings: Any) -> Any:
     """A controller for an environment or a `Task`.
 
     `name` is a built-in's name, a settings file, a plug-in (`module:factory`, `file.py:factory` or

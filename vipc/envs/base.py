@@ -77,6 +77,8 @@ class TrackingEnv(gym.Env[Array, Array]):
             raise unknown("environment argument", name, self.arguments())
         if render_mode not in (None, *self.metadata["render_modes"]):
             raise unknown("render_mode", render_mode, self.metadata["render_modes"])
+        if not isinstance(observe_reference, bool | np.bool_):
+            raise InputError(f"observe_reference must be true or false, got {observe_reference!r}.")
         self.render_mode, self.observe_reference = render_mode, observe_reference
         self.dt, self.duration = number("dt", dt, "positive"), number("duration", duration, "positive")
         if not 0.5 < self.duration / self.dt <= limits.STEPS:
@@ -177,6 +179,8 @@ class TrackingEnv(gym.Env[Array, Array]):
     def reset(
         self, *, seed: int | None = None, options: dict[str, Any] | None = None
     ) -> tuple[Array, dict[str, Any]]:
+        if options:
+            raise InputError(f"reset takes no options, got {options!r}. Pass arguments to gymnasium.make.")
         super().reset(seed=seed)
         self.noise_seed = int(self.np_random.integers(2**63))
         self._schedule = Schedule(self.world, self.noise_seed)

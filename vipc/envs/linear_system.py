@@ -54,6 +54,10 @@ class LinearSystemEnv(LinearEnv):
             raise InputError(
                 "Give the plant either as system=, or as the matrices A= and B= (C= and D= are optional)."
             )
+        if system is not None and (discrete or any(each is not None for each in (A, B, C, D))):
+            raise InputError(
+                "system= holds all matrices and its own sample time. Leave out A, B, C, D and discrete."
+            )
         if discrete and system is None and dt is None:
             raise InputError("discrete=True needs dt, the sample time of the matrices in seconds.")
         if system is None:

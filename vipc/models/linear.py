@@ -60,7 +60,12 @@ class LinearModel:
         """Convert a python-control or SciPy state-space model, transfer function or zeros and poles."""
         if not hasattr(system, "to_ss"):
             raise InputError(f"system must be a python-control or SciPy linear system, got {system!r}.")
-        form = system.to_ss()
+        try:
+            form = system.to_ss()
+        except (ValueError, NotImplementedError) as error:
+            raise InputError(
+                f"The system has no state-space form ({error}). Give matrices or a proper system."
+            ) from None
         if form.dt is True:
             raise InputError("The discrete system has no sample time (dt=True). Give its dt in seconds.")
         return cls(form.A, form.B, form.C, form.D, dt=form.dt or None, tracked=tracked)

@@ -16,11 +16,12 @@ ORDER = 3  # the highest derivative of the reference that is used
 class Targets:
     """Solves the regulator equations of a discrete plant as a series in the reference's derivatives.
 
-    For a `second_order` plant the series is exact up to dt^2. For any other, it holds while the
-    reference is slow beside the plant's zeros, so sinusoids are solved exactly instead.
+    For a `second_order` plant the series is exact up to dt^2. For any other, sinusoids are solved
+    exactly instead. The series diverges on motion that is faster than a zero of the plant, so with
+    a zero slower than `fastest`, in rad/s, only its first term is kept.
     """
 
-    def __init__(self, plant: LinearModel, second_order: bool) -> None:
+    def __init__(self, plant: LinearModel, second_order: bool, fastest: float = 0.0) -> None:
         assert plant.dt is not None
         self.plant, self.dt, self.second_order = plant, plant.dt, second_order
         n, inverse = plant.states, self._inverse(0.0).real
@@ -29,6 +30,9 @@ class Targets:
             rate = sum(self.dt ** (j - 1) / factorial(j) * terms[order - j][:n] for j in range(1, order + 1))
             terms.append(inverse[:, :n] @ rate)
         self.series = np.array(terms)  # (derivative, states + inputs, joints)
+        # From one term to the next, the series grows by the time constant of the slowest zero.
+        self.truncated = not second_order and np.abs(np.linalg.eigvals(inverse[:n, :n])).max() * fastest > 1
+        self.series[1:] *= not self.truncated
         self.series[np.abs(self.series) < 1e-15 * np.abs(self.series).max(axis=(1, 2), keepdims=True)] = 0
 
     def _inverse(self, frequency: float) -> Array:

@@ -1,5 +1,6 @@
 """Everything that a controller is told."""
 
+import copy
 from functools import cached_property
 from typing import Any
 
@@ -11,7 +12,7 @@ from vipc.checks import Array, integer, number, vector
 from vipc.errors import InputError
 from vipc.models.linear import LinearModel
 from vipc.models.mechanical import MechanicalModel, impedance_of, second_order
-from vipc.references import as_reference
+from vipc.references import Reference, as_reference
 
 Model = LinearModel | MechanicalModel
 
@@ -88,6 +89,14 @@ class Task:
             return sampled(self.model, self.dt)
         assert self.impedance is not None
         return second_order(*self.impedance).discretize(self.dt)
+
+    def following(self, reference: Reference) -> "Task":
+        """The same task with another reference."""
+        task = copy.copy(self)
+        for name in ("start", "impedance", "plant"):
+            vars(task).pop(name, None)
+        task.reference = as_reference(reference, self.joints)
+        return task
 
     def __repr__(self) -> str:
         return f"Task({self.model!r}, reference={str(self.reference)!r}, dt={self.dt:g})"

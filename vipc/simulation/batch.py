@@ -48,7 +48,7 @@ def _add_totals(system: System, env: LinearEnv) -> None:
     for name, term in {
         "max_error": error,
         "action_peak": apply("abs", action),
-        "late_action": action,
+        "late_action": apply("abs", action),
     }.items():
         system.define(name, apply("maximum", symbol(name, term.size, lag=1), term))
 
@@ -63,7 +63,7 @@ def run_batch(
     system = link(env, design)
     _add_totals(system, env)
     kept = list(dict.fromkeys(["mae", *metrics]))
-    program = Program(system, [], kept=[*kept, "miss", "late_action"])
+    program = Program(system, [], kept=[*kept, "late_action"])
     history = system.history({"measurement": env.reset(seed=seed)[0][: env.task.outputs]})
     stable = np.flatnonzero(~unstable)
     groups = [stable[start : start + LANES] for start in range(0, len(stable), LANES)]
@@ -100,10 +100,7 @@ def run_batch(
                 scores[name][group] = totals.max(axis=0)
             else:
                 scores[name][group] = mean.mean(axis=0) ** (0.5 if name in ("rmse", "action_rms") else 1)
-        # With stable poles, a saturated run can still escape. Its error is then large,
-        # on average or at the end.
-        last = machine.tape[program.latest(machine, "miss"), : len(group)].max(axis=0)
-        doubtful[group] |= np.maximum(scores["mae"][group], last / 2) > scale
+        # With stable poles, a run that ends up saturated can still escape or swing.
         late = machine.tape[program.latest(machine, "late_action"), : len(group)]
         limited = (late >= env.world.action_limit[:, None]).any(axis=0)
         doubtful[group] |= limited & (scores["mae"][group] > SWINGING_ERROR * scale)

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 import gymnasium as gym
 import numpy as np
 
+from vipc.controllers.controller import Controller
 from vipc.controllers.design import Design, Motion
 from vipc.envs.base import TrackingEnv
 from vipc.errors import InputError
@@ -43,10 +44,26 @@ def bare_env(env: Any) -> Any:
     return env
 
 
-def check_fit(env: TrackingEnv, task: Task) -> None:
-    """A controller keeps its task on another plant, but the two must agree on sizes and time step."""
+def is_plain_loop(env: Any) -> bool:
+    """Whether every wrapper leaves observations and actions alone, so that the loop's poles are known."""
+    harmless = (gym.wrappers.TimeLimit, gym.wrappers.RecordEpisodeStatistics, gym.wrappers.RenderCollection)
+    while type(env := bare_env(env)) in (*harmless, gym.wrappers.RecordVideo, gym.wrappers.HumanRendering):
+        env = env.env
+    return env is env.unwrapped
+
+
+def task_for(env: Any, controller: Any) -> Task:
+    """A controller keeps its task on another plant, also when its settings are varied."""
+    inner = tracking_env(env)
+    task = controller.task if isinstance(controller, Controller) else inner.task
+    check_fit(inner, task)
+    return task
+
+
+def check_fit(env: TrackingEnv, task: Task, *, sizes: bool = True) -> None:
+    """A controller and a plant must agree on the time step and, unless a wrapper stands between, on sizes."""
     ours, theirs = ((each.outputs, each.inputs, each.joints, each.dt) for each in (task, env.task))
-    if not np.allclose(ours, theirs, rtol=1e-9, atol=0):
+    if abs(task.dt - env.dt) > 1e-9 * env.dt or (sizes and ours[:3] != theirs[:3]):
         raise InputError(
             f"The controller was made for (outputs, inputs, joints, dt) = {ours}, "
             f"and the environment has {theirs}. "

@@ -14,12 +14,13 @@ from vipc.controllers.registry import make_controller
 from vipc.envs.base import TrackingEnv
 from vipc.envs.linear import LinearEnv
 from vipc.errors import InputError
+from vipc.models.task import Task
 from vipc.numerics.program import Program
 from vipc.numerics.system import System
 from vipc.references.grid import sample_grid
-from vipc.simulation.divergence import may_swing, oscillation_verdict, pole_verdict, runaway_verdict
+from vipc.simulation.divergence import growth_verdict, pole_verdict
 from vipc.simulation.linked import LINKED_BLOCK, bare_linear_env, link
-from vipc.simulation.loops import bare_env, check_fit, tracking_env
+from vipc.simulation.loops import check_fit, is_plain_loop, tracking_env
 from vipc.simulation.paths import Episode, run_driven, run_in_python, run_linked
 from vipc.simulation.run import Run
 
@@ -41,7 +42,6 @@ _pairings: weakref.WeakKeyDictionary[Controller, _Pairing] = weakref.WeakKeyDict
 def _pair(env: TrackingEnv, controller: Controller) -> _Pairing:
     known = _pairings.get(controller)
     if known is None or known.env() is not env:
-        check_fit(env, controller.task)
         linked = None
         if isinstance(env, LinearEnv) and controller.design.is_linear:
             system = link(env, controller.design)
@@ -68,6 +68,8 @@ def simulate(env: Any, controller: Any, seed: int | None = 0, *, record: bool = 
     built_in = type(controller) is Controller
     if record and not built_in:
         raise InputError("record=True needs a built-in controller. Let your own keep what it wants to show.")
+    if isinstance(getattr(controller, "task", None), Task):
+        check_fit(inner, controller.task, sizes=is_plain_loop(env))
     joints, steps = inner.task.joints, inner.steps
     widths = (joints + inner.task.inputs, len(controller.stepper.outgoing) if record else 0)
     if steps * (sum(widths) + joints) > limits.RECORDED_VALUES:
@@ -76,8 +78,8 @@ def simulate(env: Any, controller: Any, seed: int | None = 0, *, record: bool = 
             "Shorten the duration, or use sweep, which keeps only running sums."
         )
     bare = bare_linear_env(env) if built_in else None
-    # Under a wrapper, the poles would be those of another loop.
-    pairing = _pair(inner, controller) if built_in and bare_env(env) is inner else None
+    # Under most wrappers, the poles would be those of another loop.
+    pairing = _pair(inner, controller) if built_in and is_plain_loop(env) else None
     reason = pairing.verdict if pairing else ""
     length = min(steps, UNSTABLE_STEPS[bare is not None]) if reason else steps
     samples, trace = (np.empty((steps, width)) for width in widths)
@@ -98,12 +100,9 @@ def simulate(env: Any, controller: Any, seed: int | None = 0, *, record: bool = 
             done = run_driven(bare, controller, first, episode)
     samples[done:] = trace[done:] = np.nan
     position, action = samples[:, :joints], samples[:, joints:]
-    error = position - references
-    reason = reason or runaway_verdict(inner, error)
-    if not reason and (not (pairing and pairing.linked) or may_swing(inner, error, action)):
-        reason = oscillation_verdict(inner, error, action)
+    reason = reason or growth_verdict(inner, position - references, action, bool(pairing and pairing.linked))
     described = controller.design.describe(trace) if record else None
-    limit = inner.world.action_limit
+    limit = inner.world.action_limit.copy()
     return Run(
         "diverged" if reason else "ok",
         reason,

@@ -14,10 +14,11 @@ from vipc.controllers.design import Recipe
 from vipc.controllers.registry import build, resolve
 from vipc.controllers.settings import Batch
 from vipc.errors import DesignError, InputError, unknown
+from vipc.models.task import Task
 from vipc.simulation.batch import IN_LANES, in_threads, run_batch
 from vipc.simulation.effort import effort
 from vipc.simulation.linked import bare_linear_env
-from vipc.simulation.loops import tracking_env
+from vipc.simulation.loops import task_for, tracking_env
 from vipc.simulation.metrics import METRICS, first_sample
 from vipc.simulation.run import scored_start
 from vipc.simulation.simulate import simulate
@@ -107,9 +108,11 @@ def score_settings(
     seed: int,
     metrics: Sequence[str],
     start: float,
+    task: Task | None = None,
 ) -> dict[str, Array]:
     """The metrics of each run; infinite where it diverged."""
     inner, (name, maker, stored) = tracking_env(env), resolve(controller)
+    task = task or task_for(env, controller)
     fixed, seed = {**stored, **fixed}, integer("seed", seed, 0, 2**63)
     metrics = list(dict.fromkeys(["mae", *([metrics] if isinstance(metrics, str) else metrics)]))
     for metric in set(metrics) - {*METRICS, "effort"}:
@@ -130,7 +133,7 @@ def score_settings(
             if not maker.takes_batch(common):
                 continue
             design = maker.design(
-                name, inner.task, common | {key: Batch(values) for key, values in numeric.items()}
+                name, task, common | {key: Batch(values) for key, values in numeric.items()}
             )[0]
             if design.is_linear:
                 found, singly[group] = run_batch(bare, design, len(group), seed, metrics, first)
@@ -140,7 +143,7 @@ def score_settings(
     def run_singly(runs: Array) -> None:
         own = copy.deepcopy(bare) if bare else env
         for run in runs.tolist():
-            result = simulate(own, build(name, maker, inner.task, settings_of(run)), seed).after(start)
+            result = simulate(own, build(name, maker, task, settings_of(run)), seed).after(start)
             for metric in metrics:
                 scores[metric][run] = effort(own, result) if metric == "effort" else getattr(result, metric)
 

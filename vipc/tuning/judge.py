@@ -11,8 +11,9 @@ from vipc.checks import Array
 from vipc.controllers.design import Recipe
 from vipc.controllers.settings import Batch
 from vipc.errors import DesignError
+from vipc.models.task import Task
 from vipc.simulation.linked import bare_linear_env
-from vipc.simulation.loops import bare_env, linear_loops, tracking_env
+from vipc.simulation.loops import is_plain_loop, linear_loops, tracking_env
 from vipc.simulation.sweep import score_settings
 
 
@@ -30,6 +31,7 @@ class Scores(NamedTuple):
 @dataclass(frozen=True)
 class Judge:
     env: Any
+    task: Task
     name: str
     maker: Any
     fixed: Mapping[str, Any]
@@ -57,7 +59,7 @@ class Judge:
             }
             controller = self.name if isinstance(self.maker, Recipe) else self.maker
             scores = score_settings(
-                self.env, controller, choices, self.fixed, self.seed, ["effort"], self.start
+                self.env, controller, choices, self.fixed, self.seed, ["effort"], self.start, self.task
             )
             mae[runs], effort[runs] = scores["mae"], scores["effort"]
         return Scores(mae, effort, peak, growth)
@@ -83,9 +85,9 @@ class Judge:
 
     def _of_design(self, settings: Mapping[str, Any], count: int) -> tuple[Array, Array]:
         inner = tracking_env(self.env)
-        design = self.maker.design(self.name, inner.task, {**self.fixed, **settings})[0]
+        design = self.maker.design(self.name, self.task, {**self.fixed, **settings})[0]
         peak, growth = np.full((2, count), np.nan)
-        for loop in linear_loops(inner, design, points=2) if bare_env(self.env) is inner else ():
+        for loop in linear_loops(inner, design, points=2) if is_plain_loop(self.env) else ():
             response = response_of(loop, inner.dt)
             radius = np.abs(response.poles).max(axis=-1, initial=1e-300)
             growth = np.fmax(growth, np.log(radius) / inner.dt)

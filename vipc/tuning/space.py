@@ -20,6 +20,7 @@ class Axis(NamedTuple):
     low: float
     high: float
     start: float
+    whole: bool = False
 
     def value(self, place: Array) -> Array:
         logarithmic = self.low > 0
@@ -28,7 +29,8 @@ class Axis(NamedTuple):
             if logarithmic
             else self.low + (self.high - self.low) * place
         )
-        return np.multiply.outer(factor, self.unit)
+        values = np.multiply.outer(factor, self.unit)
+        return np.rint(values).astype(int) if self.whole else values
 
     @property
     def start_place(self) -> float:
@@ -54,9 +56,9 @@ def search_space(name: str, maker: Any, controller: Any, fixed: Mapping[str, Any
             if type(each.default) in (int, float)
         }
         axes = {
-            key: Axis(value, 0.01, 100, 1.0)
+            key: Axis(float(value), 0.01, 100, 1.0, type(value) is int)
             for key, value in defaults.items()
-            if isinstance(value, float) and value
+            if value
         }
         if ranges := getattr(maker, "ranges", None) or getattr(controller, "ranges", None):
             axes = {key: _declared(name, key, span, defaults) for key, span in ranges.items()}
@@ -74,4 +76,15 @@ def _declared(name: str, key: str, span: Any, defaults: Mapping[str, float]) -> 
     if ends.shape != (2,) or ends[0] >= ends[1]:
         raise InputError(f"{name}'s range of {key} must be (low, high) with low < high, got {span!r}.")
     low, high = ends.tolist()
-    return Axis(1.0, low, high, defaults.get(key, (low * high) ** 0.5 if low > 0 else (low + high) / 2))
+    start = defaults.get(key, (low * high) ** 0.5 if low > 0 else (low + high) / 2)
+    return Axis(1.0, low, high, start, type(start) is int)
+
+
+def required_settings(maker: Any) -> dict[str, float]:
+    """A plug-in's settings that have a range but no default start in the middle of that range."""
+    ranges = getattr(maker, "ranges", None) or {}
+    parameters: Mapping[str, Any] = inspect.signature(maker).parameters if ranges else {}
+    required = [
+        key for key in ranges if key in parameters and parameters[key].default is inspect.Parameter.empty
+    ]
+    return {key: _declared("The plug-in", key, ranges[key], {}).start for key in required}

@@ -5,6 +5,7 @@ import warnings
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import asdict, dataclass, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -13,16 +14,17 @@ from rich.progress import Progress
 
 from vipc import limits
 from vipc.checks import integer, number
+from vipc.controllers.design import Recipe
 from vipc.controllers.registry import build, resolve
 from vipc.envs.base import TrackingEnv
 from vipc.envs.linear import LinearEnv
 from vipc.errors import DesignError, VipcError
 from vipc.references.retimed import Retimed
-from vipc.simulation.loops import bare_env, tracking_env
+from vipc.simulation.loops import bare_env, is_plain_loop, task_for, tracking_env
 from vipc.simulation.simulate import simulate
 from vipc.tuning.judge import Judge
 from vipc.tuning.search import Search
-from vipc.tuning.space import search_space
+from vipc.tuning.space import required_settings, search_space
 
 OnProgress = Callable[[int, int, float], None]
 
@@ -69,7 +71,6 @@ def default_budget(env: Any) -> int:
 def tune(
     env: Any,
     name: Any,
-    /,
     seed: int = 0,
     *,
     budget: int | None = None,
@@ -95,17 +96,23 @@ def tune(
             default a terminal gets one.
         fixed: settings to leave as given.
     """
-    inner, (name, maker, stored) = tracking_env(env), resolve(name)
+    # What a partial pins stays fixed.
+    fixed = name.keywords | fixed if isinstance(name, partial) else fixed
+    task, (name, maker, stored) = task_for(env, name), resolve(name)
+    if isinstance(maker, Recipe) and not is_plain_loop(env):
+        warnings.warn(
+            f"A wrapper of {env} may change the loop, so tuning cannot check its margin.", stacklevel=2
+        )
     budget = default_budget(env) if budget is None else integer("budget", budget, 1, limits.GRID)
     seed = integer("seed", seed, 0, 2**32 - 1)
     bounds = [
         number(key, value, "positive", infinite=True)
         for key, value in {"max_sensitivity": max_sensitivity, "max_effort": max_effort}.items()
     ]
-    given = stored | fixed
+    given = required_settings(maker) | stored | fixed
     search = Search(
-        Judge(env, name, maker, given, seed, start),
-        search_space(name, maker, build(name, maker, inner.task, given), fixed),
+        Judge(env, task, name, maker, given, seed, start),
+        search_space(name, maker, build(name, maker, task, given), fixed),
         *bounds,
     )
     interrupted = False
@@ -145,10 +152,14 @@ def tune(
     with suppress(KeyboardInterrupt):
         if not interrupted:
             held_out = _held_out(
-                env, lambda task, settings: build(name, maker, task, settings), (tuned, given), seed, start
+                env,
+                lambda reference, settings: build(name, maker, task.following(reference), settings),
+                (tuned, given),
+                seed,
+                start,
             )
             tuning = replace(tuning, held_out_mae=held_out[0], held_out_default_mae=held_out[1])
-    controller = build(name, maker, inner.task, tuned)
+    controller = build(name, maker, task, tuned)
     with suppress(AttributeError):
         controller.tuning = tuning
     return controller
@@ -166,7 +177,7 @@ def _held_out(
                 other = inner.changed(reference=Retimed(inner.reference, speed))
         for column, each in enumerate(settings):
             totals[column] += (
-                simulate(other, make(tracking_env(other).task, each), seed + 1 + index).after(start).mae
+                simulate(other, make(tracking_env(other).reference, each), seed + 1 + index).after(start).mae
             )
         if other is not env:
             other.close()

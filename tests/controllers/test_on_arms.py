@@ -33,7 +33,7 @@ def test_defaults_keep_the_papers_order(arm):
 @pytest.mark.parametrize("arm", ["panda", "iiwa"])
 def test_every_controller_works_at_slower_rates(arm, dt):
     env = gym.make(**ARMS[arm], dt=dt, duration=4)
-    bounds = {"reactive": 0.17, "mrac": 0.05, "pid": 0.03, "unbiased": 0.03}
+    bounds = {"reactive": 0.17, "mrac": 0.1, "pid": 0.05, "unbiased": 0.05}
     for name in (
         *bounds,
         "predictive",

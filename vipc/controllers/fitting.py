@@ -6,6 +6,7 @@ passes a low-pass filter first. Each update is one Newton step on this term and 
 """
 
 from collections.abc import Mapping
+from copy import copy as copy_of
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -13,7 +14,7 @@ import numpy as np
 from vipc.checks import Array, number
 from vipc.controllers.actuation import Actuation, step_force
 from vipc.controllers.estimator import assumed_noise
-from vipc.controllers.frame import Frame
+from vipc.controllers.frame import Frame, authority
 from vipc.controllers.noise_learning import OUTLIER
 from vipc.controllers.settings import Setting, Settings
 from vipc.errors import DesignError, InputError, unknown
@@ -48,12 +49,13 @@ class Fit(NamedTuple):
     keep: float
     smoothing: float
     stride: int  # samples per update; the filtered error has no news in between
-    ranges: Array  # rows: prior spread, lowest, highest, spread after a surprise, start
+    ranges: Array  # rows: prior spread, lowest, highest, spread after a surprise, start, highest for control
     floor: Array  # of the error's variance
     # The rest changes.
     theta: Array
     covariance: Array
     variance: Array
+    worst: Array  # the highest variance that the covariance allows for
     past: Array  # a ring of the forces, each with its target state, that have not yet shown in a measurement
     counts: Array  # samples so far; samples for which the plant still counts as moving
     last: Array  # state
@@ -88,17 +90,18 @@ def new_fit(
                 f"zero or more; got {value:g} and {deviation:g}."
             )
     speed = settings.vector("fit_filter", 1, min(bandwidth / 2, 10.0)).item() if declared else 1.0
-    inertia, noise = np.diag(frame.mass), assumed_noise(task)[n:]
-    strength = frame.authority * inertia
+    jitter = np.linalg.norm(frame.mass * assumed_noise(task)[n:], axis=1)  # momentum noise, from all joints
+    strength = authority(task)
     rows = [
         (each.spread * (given > 0), each.low, each.high, 1 if each.changing else SETTLED)
         for each, given in zip(declared, spread, strict=True)
     ]
     ranges = np.array(rows + [(0.2 * force, -np.inf, np.inf, 1) for force in strength]).T.copy()
     ranges[3] *= ranges[0]
-    ranges = np.vstack([ranges, np.append(start, np.zeros(n))])
+    safe = np.minimum(ranges[2, : len(declared)], start + _harmless_excess(frame, len(declared), bandwidth))
+    ranges = np.vstack([ranges, np.append(start, np.zeros(n)), np.append(safe, np.zeros(n))])
     # Noise through the filter; times 4, as successive errors overlap. The last term allows for the time step.
-    floor = speed * dt * ((inertia * noise * speed) ** 2 + task.force_noise**2) + (1e-4 * strength) ** 2
+    floor = speed * dt * ((jitter * speed) ** 2 + task.force_noise**2) + (1e-4 * strength) ** 2
     return Fit(
         sized(n, n == 1),
         sized(len(declared), n == 1),
@@ -110,14 +113,43 @@ def new_fit(
         ranges[4].copy(),
         np.diag(np.append(spread, ranges[0, len(declared) :]) ** 2),
         floor.copy(),
+        2 * floor,
         np.zeros((task.sensor_delay + task.action_delay + 1, 3 * n)),
         np.zeros(2, np.int64),
         np.zeros(2 * n),
-        np.array([np.zeros(n), (inertia * noise / dt) ** 2 + floor]),
+        np.array([np.zeros(n), (jitter / dt) ** 2 + floor]),
         np.zeros((3, 2 * len(declared) + 2, n)),
         np.zeros((len(declared) + n + 1, len(declared) + n)),
         np.zeros((2, len(declared) + n)),
     )
+
+
+def _harmless_excess(frame: Frame, count: int, bandwidth: float) -> Array:
+    """How far each parameter may be too high before the damping that it cancels is a quarter of the
+    feedback's.
+    """
+    task, excess = frame.task, np.full(count, np.inf)
+    model = copy_of(task.model)
+    assert isinstance(model, MechanicalModel)
+    velocity = np.outer([1.1, 0.9, -1.1, -0.9], np.ones(task.joints))
+    nominal, mobility = model.theta, np.diag(np.linalg.inv(frame.mass))
+
+    def damping(theta: Array) -> Array:
+        model.theta = theta
+        return (
+            [1, -1, -1, 1] @ model.inverse_dynamics(task.start + 0 * velocity, velocity, 0 * velocity) / 0.4
+        )
+
+    for index, nudge in enumerate(1e-3 * np.maximum(np.abs(nominal[:count]), 1e-3)):
+        slope = (damping(nominal + nudge * np.eye(count)[index]) - damping(nominal)) / nudge
+        excess[index] = 0.4 * bandwidth / max((slope * mobility).max(), 1e-300)
+    return excess
+
+
+@inlined
+def estimate(fit: Fit, index: int) -> float:
+    """A parameter as it is reported: within its physical range, but not held back for the sake of control."""
+    return limited(fit.ranges[4, index] + fit.selected[0, index], fit.ranges[1, index], fit.ranges[2, index])
 
 
 def _table(settings: Settings, name: str, defaults: dict[str, float]) -> Array:
@@ -168,9 +200,10 @@ def observe(
         fit.last[j], fit.last[n + j] = position[j], velocity[j]
     if valid and fit.counts[0] % fit.stride == 0:
         _update(fit, fit.stride * model.dt)
+        _lose_confidence(fit)
         _select(fit)
     for k in range(count):
-        model.theta[k] = limited(fit.ranges[4, k] + fit.selected[0, k], fit.ranges[1, k], fit.ranges[2, k])
+        model.theta[k] = limited(fit.ranges[4, k] + fit.selected[0, k], fit.ranges[1, k], fit.ranges[5, k])
     copy(target, oldest[n:], 2 * n)
 
 
@@ -213,9 +246,7 @@ def _update(fit: Fit, elapsed: float) -> None:
         room = P[k, k] < fit.ranges[0, k] ** 2
         seen[k] = 1 / np.sqrt(fit.keep) if room else 1.0
         P[k, k] += room * (DRIFT * fit.ranges[0, k]) ** 2 * elapsed
-    for k in range(size):
-        for other in range(size):
-            P[k, other] *= seen[k] * seen[other]
+    _rescale(P, seen, size)
     for j in range(n):
         # Feedback noise in a slope would bias the fit, so the reference's slope stands in (as an
         # instrument) unless the two differ by more than noise. What they differ by counts as noise.
@@ -253,6 +284,26 @@ def _start_over(fit: Fit) -> None:
         fit.covariance[k, k] = max(fit.covariance[k, k], fit.ranges[3, k] ** 2)
     for index in range(fit.filtered.size):
         fit.filtered.flat[index] = 0.0
+
+
+@inlined
+def _lose_confidence(fit: Fit) -> None:
+    """If errors turn out larger than assumed, all that was learned from them is that much less certain."""
+    size, P, scale, ratio = len(fit.theta), fit.covariance, fit.work[0], 1.0
+    for j in range(size_of(fit.joints)):
+        ratio = max(ratio, fit.variance[j] / fit.worst[j])
+        fit.worst[j] = max(fit.worst[j], fit.variance[j])
+    if ratio > 1:
+        for k in range(size):
+            scale[k] = np.sqrt(max(1.0, min(ratio, fit.ranges[0, k] ** 2 / P[k, k]))) if P[k, k] > 0 else 1.0
+        _rescale(P, scale, size)
+
+
+@inlined
+def _rescale(covariance: Array, scale: Array, size: int) -> None:
+    for k in range(size):
+        for other in range(size):
+            covariance[k, other] *= scale[k] * scale[other]
 
 
 @internal

@@ -31,7 +31,9 @@ class Frame:
             self.plant = second_order(zero, zero, np.eye(task.joints)).discretize(task.dt)
             self.limit = np.full(task.joints, np.inf)
             mass = self.mass
-            self.authority = self.authority / np.diag(mass)
+            # One value for all: filters of different speeds would mix the joints' loops through the
+            # mass matrix, and lose most of their margin.
+            self.authority = np.full(task.joints, (self.authority / np.diag(mass)).min())
             self.force_noise = np.linalg.norm(np.linalg.inv(mass) * task.force_noise, axis=1)
 
     @classmethod

@@ -8,7 +8,7 @@ from vipc.checks import Array
 from vipc.controllers.actuation import Actuation, limit_force, step_force, step_mass
 from vipc.controllers.belief import Belief, advance_mean, correct, predict
 from vipc.controllers.chain import Chain, plan_energy, solve
-from vipc.controllers.fitting import Fit, observe, remember
+from vipc.controllers.fitting import Fit, estimate, observe, remember
 from vipc.numerics.jit import implements, inlined, internal, size_of
 from vipc.numerics.small import copy, dot, limited
 from vipc.numerics.stepper import tick
@@ -157,7 +157,7 @@ def _tick_mechanical(core: ModelPlanner, incoming: Array, table: Array, column: 
         remember(core.fit, p.forces[0])
         count = size_of(core.fit.count)
         for k in range(count):
-            outgoing[k - 2 * count], outgoing[k - count] = model.theta[k], core.fit.covariance[k, k]
+            outgoing[k - 2 * count], outgoing[k - count] = estimate(core.fit, k), core.fit.covariance[k, k]
     for u in range(m):
         p.past[now % len(p.past), u] = free.plan[0, u] - p.disturbance[u]
     p.clock[0] += 1

@@ -148,17 +148,24 @@ def _shaped(frame: Frame, w: Array) -> Gains:
 
 
 def _safe_bandwidth(frame: Frame) -> Array:
-    """The default bandwidth, or the nearest at which the nominal loop stays stable with half more gain."""
+    """The default bandwidth, or the next lower at which the nominal loop stands a third more gain.
+
+    If it can, it must stand more delay as well.
+    """
     task, start = frame.task, default_bandwidth(frame.task)
     if frame.accelerations:
         return start
-    for factor in 0.7 ** np.arange(30):
-        w, *gains = _shaped(frame, start * factor)
-        reserve = np.array([[1.0], [1.5]])
+    feed, reserve = Feed(frame), np.array([[1.0], [4 / 3]])
+    falling = (
+        np.log(np.abs(np.linalg.eigvals(task.plant.A)).max()) / task.dt
+    )  # the loop must stay well above this
+    cautious = [(3, step) for step in range(3) if start.min() * 0.7**step > 4 * falling]
+    for delay, step in cautious + [(0, step) for step in range(30)]:
+        w, *gains = _shaped(frame, start * 0.7**step)
         system = _equations(
-            Feed(frame), Settings("pid", FILTERS, {}), Gains(w, *(reserve * gain for gain in gains)), False
+            feed, Settings("pid", FILTERS, {}), Gains(w, *(reserve * gain for gain in gains)), False
         )
-        loop = close_loop(system, task.plant, task.sensor_delay, task.action_delay)
+        loop = close_loop(system, task.plant, task.sensor_delay + delay, task.action_delay)
         if not loop.state_space(["position"]).grows().any():
             return w
     raise DesignError("No default PID stabilizes this plant. Give all three gains, or use lqg or predictive.")

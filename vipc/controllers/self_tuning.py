@@ -9,13 +9,12 @@ from vipc.controllers import fitting, lqg
 from vipc.controllers.actuation import ThroughModel, tick_through_model
 from vipc.controllers.design import Design, Recipe
 from vipc.controllers.estimator import assumed_noise
-from vipc.controllers.fitting import Fit, learnable, new_fit, observe, remember
+from vipc.controllers.fitting import Fit, estimate, learnable, new_fit, observe, remember
 from vipc.controllers.frame import Frame
 from vipc.controllers.settings import Setting, Settings
 from vipc.controllers.weights import LEARNED_DAMPING
 from vipc.models.task import Task
 from vipc.numerics.jit import implements, inlined
-from vipc.numerics.small import copy
 from vipc.numerics.stepper import Stepper, overwrite, tick
 
 SETTINGS = {
@@ -46,7 +45,8 @@ def _tick(core: SelfTuning, incoming: Array, table: Array, column: int, outgoing
     )
     tick_through_model(core.control, incoming, table, column, outgoing)
     remember(core.fit, outgoing)
-    copy(model.theta, outgoing[len(outgoing) - len(model.theta) :], len(model.theta))
+    for k in range(len(model.theta)):
+        outgoing[k - len(model.theta)] = estimate(core.fit, k)
 
 
 @dataclass(kw_only=True)

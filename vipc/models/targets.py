@@ -1,6 +1,7 @@
 """The states and inputs with which a linear plant follows a reference exactly."""
 
 from math import factorial
+from typing import Any
 
 import numpy as np
 
@@ -8,7 +9,7 @@ from vipc.checks import Array
 from vipc.errors import DesignError
 from vipc.models.linear import LinearModel
 from vipc.references.base import Reference
-from vipc.references.grid import sample_grid
+from vipc.references.grid import sample_grid, worth_keeping
 
 ORDER = 3  # the highest derivative of the reference that is used
 
@@ -24,6 +25,7 @@ class Targets:
     def __init__(self, plant: LinearModel, second_order: bool, fastest: float = 0.0) -> None:
         assert plant.dt is not None
         self.plant, self.dt, self.second_order = plant, plant.dt, second_order
+        self._kept: tuple[Any, Array] = None, np.empty(0)
         n, inverse = plant.states, self._inverse(0.0).real
         terms = [inverse[:, n:]]
         for order in range(1, ORDER + 1):
@@ -78,7 +80,15 @@ class Targets:
                 )
 
     def along(self, reference: Reference, first: int, count: int) -> Array:
-        """The state and input, stacked, with one column per sample."""
+        """The state and input, stacked, with one column per sample. Do not write to it."""
+        key, kept = self._kept
+        if key != (reference, first, count):
+            kept = self._along(reference, first, count)
+            if worth_keeping(reference, count):  # runs over many seeds ask for the same block
+                self._kept = (reference, first, count), kept
+        return kept
+
+    def _along(self, reference: Reference, first: int, count: int) -> Array:
         joints = self.plant.joints
         rows = np.broadcast_to(sample_grid(reference, self.dt, first, count + 1), (3, joints, count + 1))
         derivatives = np.concatenate([*rows[..., :-1], np.diff(rows[2]) / self.dt])

@@ -56,15 +56,28 @@ def load(_: Any, array: Any, index: Any) -> Any:
     return _element(array)(array, types.intp), emit
 
 
+def _to_all_lanes(builder: Any, number: Any) -> Any:
+    first = builder.insert_element(_vector(ir.Undefined), number, cgutils.int32_t(0))
+    return builder.shuffle_vector(first, first, ir.VectorType(cgutils.int32_t, LANES)(None))
+
+
+@intrinsic
+def load_shared(_: Any, array: Any, index: Any) -> Any:
+    """`load` for a vector whose lanes are known to be equal. It reads only the first."""
+
+    def emit(context: Any, builder: Any, _: Any, values: Any) -> Any:
+        address = builder.bitcast(_address(context, builder, array, *values), ir.DoubleType().as_pointer())
+        return builder.load(address) if array.ndim == 1 else _to_all_lanes(builder, builder.load(address))
+
+    return _element(array)(array, types.intp), emit
+
+
 @intrinsic
 def store(_: Any, array: Any, index: Any, value: Any) -> Any:
     """Write a value; a single number goes to all lanes."""
 
     def emit(context: Any, builder: Any, _: Any, values: Any) -> Any:
-        item = values[2]
-        if value != _element(array):
-            item = builder.insert_element(_vector(ir.Undefined), item, cgutils.int32_t(0))
-            item = builder.shuffle_vector(item, item, ir.VectorType(cgutils.int32_t, LANES)(None))
+        item = values[2] if value == _element(array) else _to_all_lanes(builder, values[2])
         builder.store(item, _address(context, builder, array, *values[:2]), align=8)
         return context.get_dummy_value()
 

@@ -14,6 +14,7 @@ from vipc.numerics.lanes import (
     exponential,
     larger,
     load,
+    load_shared,
     multiply_add,
     quotient,
     rounded,
@@ -30,9 +31,11 @@ class Machine(NamedTuple):
     rows: Array  # four numbers per row: target cell, end of its terms, kind, second operand's cell
     offsets: Array  # the cell that each term reads
     coefficients: Array  # one per term; a clip's two bounds follow its terms
+    varies: Array  # whether each differs between lanes; most do not, and reading is what takes the time
     tape: Array
     clock: Array  # the first cell of the present sample
     width: int
+    reads_one: bool
     direct: Array  # cells of the inputs that come with each call
     scheduled: Array  # cells of the inputs that come from the table
     outputs: Array
@@ -46,7 +49,8 @@ def advance(machine: Machine, direct: Array, table: Array, first: int, count: in
     rows, offsets, coefficients, tape = machine.rows, machine.offsets, machine.coefficients, machine.tape
     mask, now, written = len(tape) - 1, machine.clock[0], 0
     for sample in range(first, first + count):
-        store(tape, now & mask, 1.0)
+        if machine.reads_one:
+            store(tape, now & mask, 1.0)
         for index in range(len(machine.direct)):
             store(tape, (now + machine.direct[index]) & mask, direct[index])
         for index in range(len(machine.scheduled)):
@@ -55,9 +59,11 @@ def advance(machine: Machine, direct: Array, table: Array, first: int, count: in
         for row in range(0, len(rows), 4):
             value, end, kind = zero_like(tape), load(rows, row + 1), load(rows, row + 2)
             while term != end:
-                value = multiply_add(
-                    load(coefficients, term), load(tape, (now + load(offsets, term)) & mask), value
-                )
+                source = load(tape, (now + load(offsets, term)) & mask)
+                if tape.ndim == 1 or not load(machine.varies, term):
+                    value = multiply_add(load_shared(coefficients, term), source, value)
+                else:
+                    value = multiply_add(load(coefficients, term), source, value)
                 term += 1
             if kind == SUM:
                 pass

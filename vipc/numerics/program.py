@@ -7,7 +7,7 @@ import numpy as np
 
 from vipc.checks import Array
 from vipc.numerics.lanes import LANES, aligned_zeros
-from vipc.numerics.machine import CLIP, KINDS, SUM, Machine
+from vipc.numerics.machine import CLIP, KINDS, MULTIPLY, SUM, Machine
 from vipc.numerics.signals import ONE, Operation, Signal, Source, Symbol
 from vipc.numerics.system import System, places
 
@@ -101,6 +101,11 @@ class Program:
 
     def _assemble(self) -> None:
         ready = {row.target: position for position, row in enumerate(self._rows)}
+        cells = [cell for row in self._rows for cell, _ in row.terms] + [
+            cell for each in list(self._cells.values())[1:] for cell in each
+        ]
+        cells += [row.other for row in self._rows if row.kind >= MULTIPLY]
+        self._reads_one = any(column == 0 for column, _ in cells)
         table, offsets, coefficients = [], [], []
         for row in self._rows:
             # The newest value comes last, so that the sum need not wait for it.
@@ -131,8 +136,17 @@ class Program:
         else:
             coefficients, tape = aligned_zeros(len(self._coefficients)), aligned_zeros(self._length)
             coefficients[:] = _in_lanes(self._coefficients, runs)
+        varies = np.zeros(0, np.int64) if runs is None else (coefficients != coefficients[:, :1]).sum(axis=1)
         return Machine(
-            self._table, self._offsets, coefficients, tape, np.zeros(1, np.int64), self._width, *self._ports
+            self._table,
+            self._offsets,
+            coefficients,
+            varies,
+            tape,
+            np.zeros(1, np.int64),
+            self._width,
+            self._reads_one,
+            *self._ports,
         )
 
     def restart(self, machine: Machine, history: Mapping[str, Array], runs: Array | None = None) -> None:

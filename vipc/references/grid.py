@@ -17,11 +17,14 @@ def next_block(step: int, reference: Reference) -> int:
     return 1 if reference.live else min(BLOCK, max(64, step))
 
 
+def worth_keeping(reference: Reference, count: int) -> bool:
+    """Only long blocks of sums of sinusoids are kept: a user's function may answer differently next time."""
+    return count >= BLOCK and reference.spectrum() is not None
+
+
 def sample_grid(reference: Reference, dt: float, first: int, count: int) -> Array:
     """Position, velocity and acceleration, shape (3, columns, count). Do not write to it."""
-    # Only sums of sinusoids are kept: a user's function may answer differently next time.
-    keep = count >= BLOCK and reference.spectrum() is not None
-    return (_kept if keep else _sample)(reference, dt, first, count)
+    return (_kept if worth_keeping(reference, count) else _sample)(reference, dt, first, count)
 
 
 def _sample(reference: Reference, dt: float, first: int, count: int) -> Array:

@@ -3,9 +3,12 @@
 import os
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import AbstractContextManager
+from functools import cache
 from typing import Any
 
 import numpy as np
+from threadpoolctl import ThreadpoolController
 
 from vipc.checks import Array
 from vipc.controllers.design import Design
@@ -25,7 +28,7 @@ from vipc.simulation.metrics import settled_from
 IN_LANES = ("mae", "rmse", "max_error", "steady_state_mae", "action_rms", "action_peak", "effort")
 
 
-def in_threads(function: Callable[[Any], Any], items: Sequence[Any]) -> list[Any]:
+def in_threads(function: Callable[..., Any], items: Sequence[Any]) -> list[Any]:
     """Kernels release the GIL. Threads, unlike OpenMP, leave the process safe to fork."""
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
     if min(cores, len(items)) < 2:
@@ -34,11 +37,26 @@ def in_threads(function: Callable[[Any], Any], items: Sequence[Any]) -> list[Any
         return list(pool.map(function, items))
 
 
-def _add_totals(system: System, env: LinearEnv) -> None:
+@cache
+def _libraries() -> ThreadpoolController:
+    return ThreadpoolController()
+
+
+def single_threaded_algebra() -> AbstractContextManager[Any]:
+    """BLAS gains nothing on such small matrices, and its idle threads spin on the cores that sweeps need."""
+    return _libraries().limit(limits=1)
+
+
+def _add_totals(system: System, env: LinearEnv, design: Design) -> None:
     """Running sums and maxima, named after their metrics. A program computes only those that it keeps."""
     joints, inputs = env.task.joints, env.task.inputs
+    shared = "reference" in system.inputs and design.feed.task.reference is env.reference
     error = system.define(
-        "miss", apply("abs", symbol("position", joints) - system.input("true_reference", joints))
+        "miss",
+        apply(
+            "abs",
+            symbol("position", joints) - system.input("reference" if shared else "true_reference", joints),
+        ),
     )
     action = symbol("applied", inputs)
     excess = action - system.input("needed", inputs)
@@ -48,7 +66,7 @@ def _add_totals(system: System, env: LinearEnv) -> None:
     for name, term in {
         "max_error": error,
         "action_peak": apply("abs", action),
-        "late_action": apply("abs", action),
+        "late_action": action,
     }.items():
         system.define(name, apply("maximum", symbol(name, term.size, lag=1), term))
 
@@ -59,11 +77,13 @@ def run_batch(
     """Each metric of each run, infinite if it is unstable; and which runs only `simulate` can judge."""
     unstable = np.zeros(runs, bool)
     for loop in linear_loops(env, design):
-        unstable |= loop.system.state_space(["position"]).grows()
+        form = loop.system.state_space(["position"])
+        parts = np.array_split(np.broadcast_to(form.A, (runs, *form.A.shape[-2:])), 1 + runs // 256)
+        unstable |= np.concatenate(in_threads(lambda A, form=form: form._replace(A=A).grows(), parts))
     system = link(env, design)
-    _add_totals(system, env)
+    _add_totals(system, env, design)
     kept = list(dict.fromkeys(["mae", *metrics]))
-    program = Program(system, [], kept=[*kept, "late_action"])
+    program = Program(system, [], kept=[*kept, "late_action", "applied"])
     history = system.history({"measurement": env.reset(seed=seed)[0][: env.task.outputs]})
     stable = np.flatnonzero(~unstable)
     groups = [stable[start : start + LANES] for start in range(0, len(stable), LANES)]
@@ -101,7 +121,10 @@ def run_batch(
             else:
                 scores[name][group] = mean.mean(axis=0) ** (0.5 if name in ("rmse", "action_rms") else 1)
         # With stable poles, a run that ends up saturated can still escape or swing.
-        late = machine.tape[program.latest(machine, "late_action"), : len(group)]
+        highest, last = (
+            machine.tape[program.latest(machine, name), : len(group)] for name in ("late_action", "applied")
+        )
+        late = np.maximum(highest, -last)
         limited = (late >= env.world.action_limit[:, None]).any(axis=0)
         doubtful[group] |= limited & (scores["mae"][group] > SWINGING_ERROR * scale)
     return scores, doubtful

@@ -15,7 +15,7 @@ from vipc.controllers.registry import build, resolve
 from vipc.controllers.settings import Batch
 from vipc.errors import DesignError, InputError, unknown
 from vipc.models.task import Task
-from vipc.simulation.batch import IN_LANES, in_threads, run_batch
+from vipc.simulation.batch import IN_LANES, in_threads, run_batch, single_threaded_algebra
 from vipc.simulation.effort import effort
 from vipc.simulation.linked import bare_linear_env
 from vipc.simulation.loops import task_for, tracking_env
@@ -90,9 +90,16 @@ def sweep(
             f"The grid has {math.prod(shape):,} points, and the limit is {limits.GRID:,}. Split it."
         )
     indices = dict(zip(grid, np.indices(shape).reshape(len(shape), -1), strict=True))
-    scores = score_settings(
-        env, controller, {name: (grid[name], indices[name]) for name in grid}, settings, seed, metrics, start
-    )
+    with single_threaded_algebra():
+        scores = score_settings(
+            env,
+            controller,
+            {name: (grid[name], indices[name]) for name in grid},
+            settings,
+            seed,
+            metrics,
+            start,
+        )
     status = np.where(np.isfinite(scores["mae"]), "ok", "diverged").reshape(shape)
     return Sweep(dict(grid), status, {name: values.reshape(shape) for name, values in scores.items()})
 

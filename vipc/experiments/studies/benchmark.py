@@ -47,7 +47,7 @@ def _chosen(options: Options, key: str, valid: Sequence[str]) -> list[str]:
 
 def _retuned(plants: Sequence[str], conditions: Sequence[str], options: Options) -> Tuned:
     if options.out is None:
-        raise InputError("retune=true takes about an hour and needs --out, where it keeps what is done.")
+        raise InputError("retune=true takes over half an hour and needs --out, where it keeps what is done.")
     tuned: Tuned = {}
     for plant in plants:
         keys = list(itertools.product(conditions, ROWS))

@@ -45,7 +45,7 @@ def _arm(limits: list[float]) -> Plant:
             "collision": {"imperfections": [{"kind": "collision", "start": 5.0, "end": 5.5}]},
         },
         start=4.0,
-        budget=64,
+        budget=48,
     )
 
 

@@ -28,10 +28,10 @@ from vipc.experiments.worker import (
     Trajectory,
     controller_for,
     env_for,
-    one_blas_thread,
     trajectory_of,
 )
 from vipc.simulation.simulate import simulate
+from vipc.simulation.threads import one_blas_thread
 
 if TYPE_CHECKING:
     from pandas import DataFrame

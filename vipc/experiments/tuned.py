@@ -20,7 +20,8 @@ from vipc.experiments.folder import Folder, file_name
 from vipc.experiments.planning import plan
 from vipc.experiments.presentation import labeled_table
 from vipc.experiments.report import Progress, Report
-from vipc.experiments.worker import env_for, failure, one_blas_thread
+from vipc.experiments.worker import env_for, failure
+from vipc.simulation.threads import one_blas_thread
 from vipc.tuning.tune import tune
 
 HEADINGS = {

@@ -5,11 +5,9 @@ import os
 import traceback
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from functools import cache
 from typing import Any, NamedTuple
 
 import numpy as np
-from threadpoolctl import ThreadpoolController
 
 from vipc.checks import Array
 from vipc.controllers.controller import Controller
@@ -24,6 +22,7 @@ from vipc.simulation.metrics import METRICS
 from vipc.simulation.run import Run
 from vipc.simulation.simulate import simulate
 from vipc.simulation.sweep import score_settings
+from vipc.simulation.threads import one_blas_thread
 
 SCORES = (*METRICS, "effort")
 PER_JOINT = ("mae", "steady_state_mae", "max_error", "action_rms", "action_peak")
@@ -116,16 +115,6 @@ class _Rig:
 
 
 _kept: dict[str, _Rig] = {}  # a worker's last one: making it anew would add a fifth to an arm's run
-
-
-@cache
-def _thread_pools() -> ThreadpoolController:
-    return ThreadpoolController()
-
-
-def one_blas_thread() -> Any:
-    """A context. A product that is split over threads rounds differently, and workers have fewer threads."""
-    return _thread_pools().limit(limits=1, user_api="blas")
 
 
 def run_job(job: Job) -> Iterator[list[Outcome]]:

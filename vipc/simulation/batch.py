@@ -1,14 +1,8 @@
 """Many settings of one linear controller on a linear environment, in vector lanes on all cores."""
 
-import os
-from collections.abc import Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import AbstractContextManager
-from functools import cache
-from typing import Any
+from collections.abc import Sequence
 
 import numpy as np
-from threadpoolctl import ThreadpoolController
 
 from vipc.checks import Array
 from vipc.controllers.design import Design
@@ -24,27 +18,9 @@ from vipc.simulation.effort import Need
 from vipc.simulation.linked import blocks, link
 from vipc.simulation.loops import linear_loops
 from vipc.simulation.metrics import settled_from
+from vipc.simulation.threads import in_threads
 
 IN_LANES = ("mae", "rmse", "max_error", "steady_state_mae", "action_rms", "action_peak", "effort")
-
-
-def in_threads(function: Callable[..., Any], items: Sequence[Any]) -> list[Any]:
-    """Kernels release the GIL. Threads, unlike OpenMP, leave the process safe to fork."""
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-    if min(cores, len(items)) < 2:
-        return [function(item) for item in items]
-    with ThreadPoolExecutor(cores) as pool:
-        return list(pool.map(function, items))
-
-
-@cache
-def _libraries() -> ThreadpoolController:
-    return ThreadpoolController()
-
-
-def single_threaded_algebra() -> AbstractContextManager[Any]:
-    """BLAS gains nothing on such small matrices, and its idle threads spin on the cores that sweeps need."""
-    return _libraries().limit(limits=1)
 
 
 def _add_totals(system: System, env: LinearEnv, design: Design) -> None:

@@ -15,13 +15,14 @@ from vipc.controllers.registry import build, resolve
 from vipc.controllers.settings import Batch
 from vipc.errors import DesignError, InputError, unknown
 from vipc.models.task import Task
-from vipc.simulation.batch import IN_LANES, in_threads, run_batch, single_threaded_algebra
+from vipc.simulation.batch import IN_LANES, run_batch
 from vipc.simulation.effort import effort
 from vipc.simulation.linked import bare_linear_env
 from vipc.simulation.loops import task_for, tracking_env
 from vipc.simulation.metrics import METRICS, first_sample
 from vipc.simulation.run import scored_start
 from vipc.simulation.simulate import simulate
+from vipc.simulation.threads import in_threads, one_blas_thread
 
 BATCH_VALUES = 2**21  # bounds the matrices that one batch of designs holds
 
@@ -90,7 +91,7 @@ def sweep(
             f"The grid has {math.prod(shape):,} points, and the limit is {limits.GRID:,}. Split it."
         )
     indices = dict(zip(grid, np.indices(shape).reshape(len(shape), -1), strict=True))
-    with single_threaded_algebra():
+    with one_blas_thread():
         scores = score_settings(
             env,
             controller,

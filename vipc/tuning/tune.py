@@ -20,9 +20,9 @@ from vipc.envs.base import TrackingEnv
 from vipc.envs.linear import LinearEnv
 from vipc.errors import DesignError, VipcError
 from vipc.references.retimed import Retimed
-from vipc.simulation.batch import single_threaded_algebra
 from vipc.simulation.loops import bare_env, is_plain_loop, task_for, tracking_env
 from vipc.simulation.simulate import simulate
+from vipc.simulation.threads import one_blas_thread
 from vipc.tuning.judge import Judge
 from vipc.tuning.search import Search
 from vipc.tuning.space import required_settings, search_space
@@ -117,7 +117,7 @@ def tune(
         *bounds,
     )
     interrupted = False
-    with _reporting(progress, name, budget) as report, single_threaded_algebra():
+    with _reporting(progress, name, budget) as report, one_blas_thread():
         try:
             for _ in search.run(budget):
                 report(search.evaluations, budget, search.best.mae)

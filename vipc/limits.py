@@ -8,6 +8,7 @@ DELAY = 1_000
 ITERATIONS = 10_000
 STATES = 1_000
 ORDER = 10
+GENERALIZED_STATES = 150  # its equations are solved in extended precision
 EXPRESSION_LENGTH = 10_000
 EXPRESSION_DEPTH = 50
 FILE_BYTES = 200_000_000  # recordings and URDFs

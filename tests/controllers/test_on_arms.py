@@ -96,3 +96,27 @@ def test_plans_respect_torque_limits_and_gain_by_it():
 @pytest.mark.parametrize("name", ["pid", "unbiased", "mrac"])
 def test_joint_wise_defaults_stand_two_samples_of_delay(name):
     assert vipc.simulate(gym.make(**ARMS["panda"], sensor_delay=2, duration=3), name).mae < 5e-3
+
+
+@pytest.mark.parametrize(
+    ("arm", "arguments"),
+    [
+        (
+            "panda",
+            {"mass_scale": 1.3, "nominal": {"mass_scale": 1}, "position_noise": 1e-4, "velocity_noise": 1e-2},
+        ),
+        ("iiwa", {"position_noise": 1e-3, "velocity_noise": 0.1}),
+    ],
+)
+def test_a_misfit_or_heavy_noise_does_not_teach_an_unstable_damping(arm, arguments):
+    env = gym.make(
+        **ARMS[arm], **arguments, dt=0.004, duration=5, reference="0.3 sin(1.05t) + 0.1 sin(2.835t)"
+    )
+    assert max(vipc.simulate(env, "adaptive", seed).after(3).mae for seed in range(4)) < 2e-3
+
+
+def test_the_default_filter_keeps_the_input_margin_of_a_coupled_arm():
+    env = gym.make(
+        **ARMS["iiwa"], position_noise=1e-4, velocity_noise=1e-2, payload=2, nominal={"payload": 2}
+    )
+    assert vipc.analyze(env, "lqg").sensitivity_peak < 2

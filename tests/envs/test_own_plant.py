@@ -160,3 +160,8 @@ def test_a_slow_zero_does_not_blow_up_the_feedforward(name, reference):
 def test_a_system_takes_no_further_matrices():
     with pytest.raises(vipc.VipcError, match="Leave out"):
         linear(vipc.LinearModel([[0.9]], [[1]]), discrete=True)
+
+
+def test_the_generalized_controller_refuses_a_large_plant_at_once():
+    with pytest.raises(DesignError, match="the limit is 150"):
+        vipc.make_controller("generalized", linear(A=-np.eye(100), B=np.ones(100)))

@@ -15,6 +15,7 @@ from vipc.controllers.generalized.equations import GeneralizedModel, Rates
 from vipc.controllers.generalized.newton import natural_speed
 from vipc.controllers.generalized.nominal_loop import NominalLoop
 from vipc.controllers.settings import Setting, Settings
+from vipc.errors import DesignError
 from vipc.models.linear import LinearModel
 from vipc.models.task import Task
 from vipc.noise import GaussianNoise, generalized_precision
@@ -88,6 +89,12 @@ def _model(task: Task, settings: Settings) -> GeneralizedModel:
         task.model if isinstance(task.model, LinearModel) else task.model.linearize(task.start, rest, rest)
     )
     order, trust = settings.count("order", 2, limits.ORDER, low=0), settings.flag("trust_last_motion", True)
+    size = (order + 1) * (plant.states + plant.inputs) + plant.inputs + order * plant.outputs
+    if size > limits.GENERALIZED_STATES:
+        raise DesignError(
+            f"At order {order}, the generalized controller of this plant has {size} states, and the limit is "
+            f"{limits.GENERALIZED_STATES}. Lower the order, or reduce the model."
+        )
     precisions = {}
     for kind, channels, highest in (
         ("process", plant.states, order - (not trust)),

@@ -25,7 +25,6 @@ from vipc.tuning.generalized.embedding import embeddings
 from vipc.tuning.generalized.objective import Objective, Verified
 from vipc.tuning.generalized.teacher import teachers
 
-MAX_LOOP_STATES = 150
 _NOISE_LEVELS = 10.0 ** np.arange(1, -10, -1)  # of the teachers, relative to the measurement noise
 _CLOSE = 1.002  # a ratio of costs that the final descent can be left to close
 _WORTH_ANOTHER_START = 1.25
@@ -118,7 +117,10 @@ def tune_generalized(
     problem = QuadraticProblem.of(plant, Q, R, measurement_intensity=measurement_intensity)
     size = len(problem.A) + model.order * plant.outputs + sum(model.sizes.values())
     integer(
-        "the number of states in the loop of plant, noise filters and controller", size, 1, MAX_LOOP_STATES
+        "the number of states in the loop of plant, noise filters and controller",
+        size,
+        1,
+        limits.GENERALIZED_STATES,
     )
     lqg = LQGDesign(problem)
     optimum = lqg.cost

@@ -1,6 +1,5 @@
 """Call a kernel from Python once per sample at the least cost."""
 
-from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -65,20 +64,20 @@ class Stepper:
         self.ports = Ports(core, np.zeros(incoming), np.zeros(table), np.zeros(outgoing))
         self.core, self.incoming, self.table, self.outgoing = self.ports
         self.handle: Any = None
-        self.run: Callable[[Any, int], int] = self._bind_and_run
 
     @classmethod
     def of(cls, program: Program, incoming: int, columns: int) -> "Stepper":
         machine = program.machine()
         return cls(machine, incoming, (len(machine.scheduled), columns), len(machine.outputs))
 
-    def _bind_and_run(self, _: Any, column: int) -> int:
+    def run(self, _: Any, column: int) -> int:
+        """The first call binds the kernel, which then takes this method's place."""
         self.handle = handle_of(self.ports)
-        self.run = bind(_call, self.handle, column)
+        vars(self)["run"] = bind(_call, self.handle, column)
         return self.run(self.handle, column)
 
     def __getstate__(self) -> dict[str, Any]:
         return {name: value for name, value in vars(self).items() if name not in ("handle", "run")}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        vars(self).update(state, handle=None, run=self._bind_and_run)
+        vars(self).update(state, handle=None)

@@ -101,17 +101,9 @@ class System:
         values = {source: basis[place] for source, place in states.items()}
         values |= {Symbol(name): basis[order:][place] for name, place in inputs.items()}
 
-        def expand(signal: Signal) -> Array:
-            total = np.zeros((signal.size, len(basis)))
-            for source, matrix in signal.terms.items():
-                total = total + matrix @ (
-                    values[source] if isinstance(source, Symbol) else expand(*source.operands)
-                )
-            return total
-
         for name, equation in self.equations.items():
             if name in depths:
-                values[Symbol(name)] = expand(equation)
+                values[Symbol(name)] = _expand(equation, values)
         update = _stack([basis[:0], *(values[Symbol(name, lag - 1)] for name, lag in past)])
         output = _stack([values[Symbol(name)] for name in outputs])
         keep = _observed(update[..., :order], output[..., :order])
@@ -135,6 +127,16 @@ def places(sizes: Mapping[Any, int]) -> dict[Any, slice]:
         result[name] = slice(start, start + size)
         start += size
     return result
+
+
+def _expand(signal: Signal, values: Mapping[Symbol, Array]) -> Array:
+    """A signal's coefficients on the states and inputs, passing through limits and rounding."""
+    total = np.zeros((signal.size, values[ONE].shape[-1]))
+    for source, matrix in signal.terms.items():
+        total = total + matrix @ (
+            values[source] if isinstance(source, Symbol) else _expand(source.operands[0], values)
+        )
+    return total
 
 
 def _stack(blocks: Sequence[Array]) -> Array:

@@ -19,7 +19,8 @@ import vipc
 SPRING = "vipc/MassSpringDamper-v0"
 
 
-def one_run(name: str) -> Row:
+def one_run(name: str, count: int) -> Row:
+    """A lone run starts with the caches full of the peer's work; one of many, as over seeds, does not."""
     env = gym.make(SPRING, action_limit=1e3)
     controller = vipc.make_controller(name, env)
     loop, run = vipc.export(controller, env), vipc.simulate(env, controller)
@@ -36,9 +37,11 @@ def one_run(name: str) -> Row:
         control.forced_response(loop, run.time, inputs).outputs[0], run.position[:, 0], atol=1e-6
     )
     ours, peer = least(
-        lambda: vipc.simulate(env, controller).mae, lambda: control.forced_response(loop, run.time, inputs)
+        lambda: [vipc.simulate(env, controller).mae for _ in range(count)],
+        lambda: control.forced_response(loop, run.time, inputs),
     )
-    return f"One run of 30,000 steps, `{name}`", ours, "`control.forced_response`", peer, "100x faster"
+    work = f"30,000 steps of `{name}`, " + ("alone" if count == 1 else f"one of {count} runs")
+    return work, ours / count, "`control.forced_response`", peer, "100x faster"
 
 
 def reactive_step(xp: Any, s: Any, o: Any, o1: Any, r: Any, r1: Any, k_a: Any, k_mu: Any, dt: float) -> Any:
@@ -179,7 +182,7 @@ def tuning() -> Row:
 
 
 def rows() -> Iterator[Row]:
-    yield from map(one_run, ("reactive", "predictive-feedforward"))
+    yield from itertools.starmap(one_run, itertools.product(("reactive", "predictive-feedforward"), (1, 20)))
     yield from (row() for row in (sweep, controller_call, environment_step, tuning))
     arms = {"Iiwa": "kuka_iiwa/model.urdf", "Panda": "franka_panda/panda.urdf"}
     for (name, file), controller in itertools.product(arms.items(), ("reactive", "predictive", "adaptive")):

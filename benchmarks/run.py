@@ -17,7 +17,9 @@ def beside_peers(part: str) -> None:
             readable(ours),
             name,
             readable(peer),
-            f"{peer / ours:.3g}x faster" if "faster" in target else f"{ours / peer:.3g}x its time",
+            f"{float(f'{peer / ours:.3g}'):g}x faster"
+            if "faster" in target
+            else f"{ours / peer:.3g}x its time",
             target,
         ]
         for work, ours, name, peer, target in import_module(part).rows()

@@ -53,12 +53,17 @@ def last_quarter(steps: int) -> int:
     return steps * 3 // 4
 
 
-def growth_verdict(env: TrackingEnv, error: Array, action: Array, stable_poles: bool) -> str:
+def growth_verdict(
+    env: TrackingEnv, position: Array, reference: Array, action: Array, stable_poles: bool
+) -> str:
     """Why a run diverged, or "". Only the time after the last imperfection starts or ends is judged."""
-    if not np.isfinite(error[-1]).all():
+    if not np.isfinite(position[-1]).all():
         return "the state or the action left the range of numbers or of the simulator"
-    limited = (np.abs(action[last_quarter(len(action)) :]).max(axis=0) >= env.world.action_limit).any()
-    if stable_poles and not (limited and np.abs(error).mean() > SWINGING_ERROR * error_scale(env)):
+    late = action[last_quarter(len(action)) :]
+    if stable_poles and (np.maximum(late.max(axis=0), -late.min(axis=0)) < env.world.action_limit).all():
+        return ""
+    error = position - reference
+    if stable_poles and np.abs(error).mean() <= SWINGING_ERROR * error_scale(env):
         return ""
     first = round(max(time for time in env.world.event_times if time < env.duration) / env.dt)
     if len(error) - first < 20 * WINDOWS:

@@ -1,5 +1,6 @@
 """A linear environment and a controller's equations as one program."""
 
+import threading
 from collections.abc import Iterable, Iterator, Mapping
 from itertools import pairwise
 from typing import Any
@@ -16,6 +17,8 @@ from vipc.references.grid import sample_grid
 from vipc.simulation.loops import bare_env
 
 LINKED_BLOCK = 32_768
+
+_spare = threading.local()
 
 
 def bare_linear_env(env: Any) -> LinearEnv | None:
@@ -47,7 +50,11 @@ def blocks(
     schedule = Schedule(env.world, env.noise_seed)
     height = max((place.stop for place in rows.values()), default=0)
     length = min(steps, LINKED_BLOCK, max(256, 2**20 // max(height, 1)))
-    table = np.empty((height, length))
+    # Touching fresh memory takes as long as a run, so each thread keeps its last table. It is
+    # taken out while in use, in case a user's function starts another run.
+    table = vars(_spare).pop("table", None)
+    if table is None or table.shape != (height, length):
+        table = np.empty((height, length))
     for first, end in pairwise(sorted({*range(0, steps, length), *breaks, steps})):
         count = end - first
         design.feed.fill(table, rows, first, count)
@@ -57,3 +64,4 @@ def blocks(
             elif name not in design.system.inputs and name != "needed":
                 table[place, :count] = schedule.sample(name, np.arange(first, end) * env.dt)
         yield first, count, table
+    _spare.table = table

@@ -72,10 +72,18 @@ class Run:
     def _step(self) -> tuple[float, float]:
         return metrics.step_response(self.position, self.reference, self.dt)
 
-    mae = _metric(lambda run: np.abs(run.error[run.first :]).mean())
+    def _mean_error(self, first: int) -> float:
+        """In parts that stay in the cache; fresh memory for the whole would cost a fifth of a fast run."""
+        parts = (slice(row, row + 4096) for row in range(first, len(self.position), 4096))
+        return (
+            sum(np.abs(self.position[part] - self.reference[part]).sum() for part in parts)
+            / self.position[first:].size
+        )
+
+    mae = _metric(lambda run: run._mean_error(run.first))
     rmse = _metric(lambda run: np.sqrt(np.square(run.error[run.first :]).mean()))
     max_error = _metric(lambda run: np.abs(run.error[run.first :]).max())
-    steady_state_mae = _metric(lambda run: np.abs(run.error[run._settled :]).mean())
+    steady_state_mae = _metric(lambda run: run._mean_error(run._settled))
     lag = _metric(lambda run: metrics.lag(run.position, run.reference, run.dt, run._settled))
     action_rms = _metric(lambda run: np.sqrt(np.square(run.action[run.first :]).mean()))
     action_peak = _metric(lambda run: np.abs(run.action[run.first :]).max())

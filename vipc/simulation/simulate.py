@@ -100,7 +100,7 @@ def simulate(env: Any, controller: Any, seed: int | None = 0, *, record: bool = 
             done = run_driven(bare, controller, first, episode)
     samples[done:] = trace[done:] = np.nan
     position, action = samples[:, :joints], samples[:, joints:]
-    reason = reason or growth_verdict(inner, position - references, action, bool(pairing and pairing.linked))
+    reason = reason or growth_verdict(inner, position, references, action, bool(pairing and pairing.linked))
     described = controller.design.describe(trace) if record else None
     limit = inner.world.action_limit.copy()
     return Run(

@@ -16,7 +16,8 @@ from commands import VIPC, peak_megabytes, seconds
 from timing import gym_loop, least, print_table, readable
 
 import vipc
-from vipc.controllers.registry import BUILT_IN
+from vipc.controllers.registry import BUILT_IN, resolve
+from vipc.envs.linear import LinearEnv
 
 ROUGH = {"position_noise": 1e-4, "velocity_noise": 1e-3, "action_delay": 1}
 FRICTION = {"imperfections": [{"kind": "friction", "viscous": 0.1, "coulomb": 0.05}]}
@@ -82,13 +83,12 @@ def interfaces(folder: Path) -> Iterator[list[str]]:
                 if "bandwidth" in controller.settings
                 else "state_rate"
             )
-            count = (
-                128
-                if controller.design.is_linear
-                and "urdf" not in description
-                and "panda" not in description.values()
-                else 2
+            in_lanes = (
+                controller.design.is_linear
+                and resolve(name)[1].batches
+                and isinstance(env.unwrapped, LinearEnv)
             )
+            count = 128 if in_lanes else 2
             grid = {key: np.multiply.outer(np.linspace(0.95, 1, count), controller.settings[key])}
             loop, run, sweep = least(
                 lambda env=env, controller=controller: gym_loop(env, controller),

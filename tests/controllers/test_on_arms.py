@@ -120,3 +120,18 @@ def test_the_default_filter_keeps_the_input_margin_of_a_coupled_arm():
         **ARMS["iiwa"], position_noise=1e-4, velocity_noise=1e-2, payload=2, nominal={"payload": 2}
     )
     assert vipc.analyze(env, "lqg").sensitivity_peak < 2
+
+
+def test_a_long_chain_loads_whole_and_moves_as_its_model(tmp_path):
+    inertia = '<inertia ixx="0.01" iyy="0.01" izz="0.01" ixy="0" ixz="0" iyz="0"/>'
+    parts = [
+        f'<link name="l{i + 1}"><inertial><mass value="0.3"/>{inertia}</inertial></link>'
+        f'<joint name="j{i}" type="continuous"><parent link="l{i}"/><child link="l{i + 1}"/>'
+        f'<origin xyz="0 0 -0.1"/><axis xyz="{i % 2} {1 - i % 2} 0"/></joint>'
+        for i in range(30)
+    ]
+    (tmp_path / "chain.urdf").write_text(f'<robot name="chain"><link name="l0"/>{"".join(parts)}</robot>')
+    env = gym.make("vipc/Manipulator-v0", urdf=tmp_path / "chain.urdf", duration=1)
+    start, wanted = env.reset(seed=0)[0], np.linspace(-1, 1, 30)
+    torque = vipc.task_of(env).model.inverse_dynamics(start[:30], start[30:], wanted)
+    np.testing.assert_allclose(env.step(torque)[0][30:] / 0.001, wanted, atol=1e-6)

@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
-from xml.etree.ElementTree import Element, ElementTree, SubElement
+from xml.etree.ElementTree import Element, ElementTree, SubElement, indent
 
 import numpy as np
 
@@ -136,6 +136,7 @@ def _description(linkage: Linkage, carries: bool, visible: bool) -> Element:
     if carries:
         add_link("payload", np.zeros(3), np.eye(3), ())
         add_joint("payload", "fixed", linkage.tip, "payload", np.eye(3), linkage.tip_point)
+    indent(robot)  # PyBullet breaks long lines wherever they fall, also inside a name or a number
     return robot
 
 

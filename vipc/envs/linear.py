@@ -1,6 +1,7 @@
 """Environments whose plant is linear. The whole step, imperfections included, is one compiled program."""
 
 from collections.abc import Mapping, Sequence
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -53,18 +54,13 @@ class LinearEnv(TrackingEnv):
         state, force = self.past_state(system), self.world.actuate(system, action, limited=limited)
         if self.world.state_noise.deviation.any():
             system.input("state_noise", len(self.initial_state))
-        (first, plant), *others = self._plants.items()
-        moved = self._moved(plant, state, force)
-        if others:
-            payload, spread = system.input("payload", 1), np.ones((plant.states, 1))
-            for mass, loaded in others:  # the switch is 1 from this payload up to the heaviest
-                switch = ((payload - first) / (mass - first)).clip(0, 1)
-                moved = moved + (spread @ switch) * (
-                    self._moved(loaded, state, force) - self._moved(plant, state, force)
-                )
-                first, plant = mass, loaded
+        moves = {mass: self._moved(plant, state, force) for mass, plant in self._plants.items()}
+        moved, spread = moves[min(moves)], np.ones((self.plant.states, 1))
+        for lighter, heavier in pairwise(moves):  # the switch is 1 from the heavier payload up
+            switch = ((system.input("payload", 1) - lighter) / (heavier - lighter)).clip(0, 1)
+            moved = moved + (spread @ switch) * (moves[heavier] - moves[lighter])
         if self.world.all(Collision):
-            held = np.ones((plant.states, 1)) @ system.input("held", 1)
+            held = spread @ system.input("held", 1)
             moved = (1 - held) * moved + held * (state * self._kept_when_held())
         return system.define("state", moved)
 

@@ -120,13 +120,18 @@ def test_a_simulated_cost_is_the_exact_one_within_its_sampling_error(name):
     assert abs(batches.mean() - exact) < 3 * error
 
 
-def test_a_time_step_too_coarse_for_the_tuned_rates_is_refused_with_one_that_works():
-    settings = tuned("feedthrough", derivative_lag=1e-4).settings()
+def test_a_time_step_too_coarse_for_the_rates_is_refused_with_one_that_works():
+    # Fixed rates: tuned ones differ with the processor's round-off, and so does the step that they need.
+    settings = Rates(100, 100, 100, 1)._asdict() | {"derivative_lag": 1e-3}
+    noise = [vipc.NoiseFilter([1], [1, 3, 3, 1])]
+    lag = vipc.LinearModel(-1, 1, 1, process_noise=noise, measurement_noise=noise)
 
     def controller(dt):
-        return vipc.make_controller("generalized", vipc.Task(plant("feedthrough"), "0", dt), **settings)
+        return vipc.make_controller("generalized", vipc.Task(lag, "0", dt), **settings)
 
     with pytest.raises(DesignError, match=r"dt=0\.01 is too coarse.*Use dt=") as refusal:
         controller(0.01)
     advised = float(str(refusal.value).partition("Use dt=")[2].partition(",")[0])
-    assert controller(advised).task.dt == advised < 0.01
+    assert advised == 1e-5
+    env = gym.make("vipc/LinearSystem-v0", system=lag, reference="0", dt=advised, duration=0.01)
+    assert vipc.analyze(env, controller(advised)).stable

@@ -63,7 +63,7 @@ def test_gym_loop_simulate_and_sweep_are_one_run(spring, noise, gym_loop, name, 
 
 def test_a_sweep_has_one_axis_per_key_of_any_kind(spring):
     env = spring(duration=5)
-    grid = {"tau": np.geomspace(0.01, 2, 70), "reference_velocity": [False, True], "iterations": [1, 3, 2]}
+    grid = {"tau": np.geomspace(0.001, 2, 70), "reference_velocity": [False, True], "iterations": [1, 3, 2]}
     found = vipc.sweep(env, "reactive", grid)
     assert found.mae.shape == found.status.shape == (70, 2, 3)
     assert set(found.status.flat) == {"ok", "diverged"}
@@ -229,7 +229,7 @@ def test_a_users_unstable_law_has_diverged(spring, gains):
 
 def test_a_harmless_wrapper_hides_neither_poles_nor_the_time_step(spring):
     env = gym.wrappers.RecordEpisodeStatistics(spring(max_episode_steps=1000))
-    assert "pole" in vipc.simulate(env, vipc.make_controller("reactive", env, tau=1 / 12)).reason
+    assert "pole" in vipc.simulate(env, vipc.make_controller("reactive", env, tau=1 / 12, time_unit=1)).reason
     with pytest.raises(vipc.VipcError, match="was made for"):
         vipc.simulate(gym.wrappers.ClipAction(spring(dt=0.01)), vipc.make_controller("lqg", env))
 

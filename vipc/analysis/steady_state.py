@@ -4,7 +4,7 @@ import itertools
 from typing import NamedTuple
 
 import numpy as np
-from scipy.linalg import matrix_balance, solve_discrete_lyapunov
+from scipy.linalg import solve_discrete_lyapunov
 from scipy.special import erf
 
 from vipc.analysis.frequency import Response
@@ -13,6 +13,7 @@ from vipc.controllers.design import Design
 from vipc.envs import imperfections
 from vipc.envs.base import TrackingEnv
 from vipc.models.mechanical import MechanicalModel
+from vipc.numerics.matrices import balance
 from vipc.numerics.system import StateSpace
 from vipc.simulation.loops import Loop
 
@@ -30,7 +31,7 @@ class SteadyState(NamedTuple):
 
 def reference_gain(response: Response, design: Design, frequencies: Array, output: str) -> Array:
     """From a sinusoid in the controller's reference to an output of the loop."""
-    gains = [design.feed.gains(frequency) for frequency in frequencies.tolist()]
+    gains = [design.gains(frequency) for frequency in frequencies.tolist()]
     rows = response.form.outputs[output]
     total = np.zeros((len(frequencies), rows.stop - rows.start, design.feed.task.joints), complex)
     for name in gains[0].keys() & response.form.inputs.keys():
@@ -44,7 +45,7 @@ def noise_deviations(form: StateSpace, sensors: Array, forces: Array) -> dict[st
     levels[form.inputs["sensor_error"]], levels[form.inputs["disturbance"]] = sensors, forces
     variance = np.square(form.D * levels).sum(axis=1)
     if levels.any():
-        A, (scale, _) = matrix_balance(form.A, permute=False, separate=True)
+        A, scale = balance(form.A)
         B, C = form.B * levels / scale[:, None], form.C * scale
         variance += np.einsum("ij,jk,ik->i", C, solve_discrete_lyapunov(A, B @ B.T, method="bilinear"), C)
     return {name: np.sqrt(np.maximum(variance[rows], 0)) for name, rows in form.outputs.items()}

@@ -7,7 +7,6 @@ import numpy as np
 from vipc.checks import Array
 from vipc.controllers.frame import Frame
 from vipc.models.dynamics import inverse_dynamics, mass_matrix
-from vipc.models.mechanical import MechanicalModel
 from vipc.numerics.jit import implements, inlined, size_of, sized
 from vipc.numerics.machine import Machine, advance
 from vipc.numerics.small import copy, invert, limited
@@ -33,8 +32,8 @@ class Actuation(NamedTuple):
 
 def actuation_for(frame: Frame) -> Actuation:
     task, n = frame.task, frame.task.joints
-    assert isinstance(task.model, MechanicalModel)
-    body, theta = task.model.body(), task.model.theta.copy()
+    assert task.mechanics is not None
+    body, theta = task.mechanics.body(), task.mechanics.theta.copy()
     return Actuation(
         sized(n, n == 1),
         body,

@@ -84,6 +84,16 @@ def new_chain(
     )  # type: ignore[misc]
 
 
+def prior_gains(c: Chain) -> Array:
+    """How the first action follows each stage's `mean`, in a factored chain with no bound active."""
+    gains, through = [c.inverse[0] @ c.R], -c.inverse[0] @ c.B.T
+    for k in range(1, len(c.plan)):
+        through = through @ c.softening[k - 1] if len(c.slack) else through
+        gains.append(through @ c.gain[k].T @ c.R)
+        through = through @ (c.A - c.B @ c.gain[k]).T
+    return np.array(gains)
+
+
 @inlined
 def _product(left: Array, right: Array, out: Array, rows: int, inner: int, columns: int) -> None:
     """out += left right. Model matrices are mostly zeros, which are skipped."""

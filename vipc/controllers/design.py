@@ -13,6 +13,7 @@ from vipc.controllers.actuation import ThroughModel, actuation_for
 from vipc.controllers.feed import Feed
 from vipc.controllers.free_energy import FreeEnergy
 from vipc.controllers.settings import Setting, Settings
+from vipc.errors import DesignError
 from vipc.models.mechanical import MechanicalModel
 from vipc.models.task import Model, Task
 from vipc.numerics.program import Program
@@ -95,6 +96,10 @@ class Design:
             "learned": {name.removeprefix("learned_"): values[name] for name in self.learned},
         }
 
+    def gains(self, frequency: float) -> dict[str, Array]:
+        """Each input of the linear form, per unit of a small sinusoid in the reference."""
+        return self.feed.gains(frequency)
+
     def linear_form(
         self, motion: Motion | None = None, truth: Model | None = None
     ) -> tuple[System, str] | None:
@@ -108,8 +113,8 @@ class Design:
         task, frame = self.feed.task, self.feed.frame
         if not frame.accelerations:
             return self.system, "action"
-        model = truth if self.learns_model and truth else task.model
-        assert isinstance(model, MechanicalModel)
+        model = truth if self.learns_model and isinstance(truth, MechanicalModel) else task.mechanics
+        assert model is not None
         n = task.joints
         stiffness, damping, mass = model.impedance(*(motion or (task.start, np.zeros(n), np.zeros(n))))
         system = copy.copy(self.system)
@@ -137,4 +142,14 @@ class Recipe:
 
     def design(self, name: str, task: Task, given: Mapping[str, Any]) -> tuple[Design, Settings]:
         settings = Settings(name, self.settings, {**self.preset, **given})
-        return self.build(task, settings), settings
+        try:
+            with np.errstate(all="ignore"):
+                design = self.build(task, settings)
+            if design.system.is_finite:
+                return design, settings
+        except (np.linalg.LinAlgError, ArithmeticError):
+            pass
+        raise DesignError(
+            f"The numbers of this {name} design leave the range of float64. "
+            f"Use less extreme settings (given: {', '.join(given) or 'none'}), or check the model and dt."
+        )

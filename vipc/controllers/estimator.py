@@ -7,9 +7,10 @@ import numpy as np
 from scipy.linalg import block_diag
 
 from vipc.checks import Array
-from vipc.controllers.frame import Frame, magnitude
+from vipc.controllers.frame import Frame
 from vipc.controllers.settings import Setting, Settings
 from vipc.models.task import Task
+from vipc.numerics.matrices import invert_semidefinite, solve_semidefinite, unit_rows
 from vipc.numerics.riccati import solve_riccati
 from vipc.numerics.signals import Signal, diagonal, symbol
 from vipc.numerics.system import System
@@ -27,13 +28,31 @@ UNDETECTABLE = (
     "This plant cannot be stabilized: the sensors do not reveal one of its modes that does not decay (with "
     "disturbance_state, a constant force counts as one). Check A and C, or measure more."
 )
-RESOLUTION = 1e-7  # the noise assumed of a sensor that is declared to have none
+RESOLUTION = 1e-7  # the least noise that is assumed of a sensor, as a share of its signal
 
 
 def assumed_noise(task: Task) -> Array:
     """The declared sensor noise, kept away from zero so that precisions are finite."""
-    noise = task.measurement_noise
-    return np.maximum(noise, max(RESOLUTION, 1e-3 * noise.max()))
+    noise, signal = task.measurement_noise, task.scales.outputs
+    exact = 1e-3 * (noise / signal).max() * signal  # a sensor without noise, beside others that have some
+    return np.maximum(np.where(noise > 0, noise, exact), RESOLUTION * signal)
+
+
+def explanation(frame: Frame, noise: Array) -> Array:
+    """The matrix from a measurement to the likeliest state that gives it.
+
+    Likely states are those in which the inputs' usual motions put the plant, which holds in any
+    realization. With every state measured, this is weighted least squares.
+    """
+    plant, scales = frame.plant, frame.scales
+    if plant.outputs == plant.states and frame.task.mechanics:
+        return np.linalg.inv(plant.C)
+    # Just off the imaginary axis, where a resonance would be infinite.
+    moved = plant.state_response(np.geomspace(scales.pace / 10, 0.1 / frame.task.dt, 8) * (1e-3 + 1j))
+    shown = np.linalg.norm(plant.C @ moved / scales.outputs[:, None], axis=1, keepdims=True)
+    moved = np.hstack(list(moved / np.where(shown > 0, shown, np.inf)))
+    usual = np.hstack([moved.real, moved.imag, 1e-7 * np.diag(scales.states)])
+    return usual @ np.linalg.pinv(plant.C @ usual / noise[..., None], rtol=1e-13) / noise[..., None, :]
 
 
 @dataclass
@@ -49,17 +68,26 @@ class Estimator:
     leak: Array  # the part of `process` that does not enter through the inputs
     force: Array  # the deviation of the part that does
     rate: Array  # of the disturbance; empty without one
+    first_belief: Array  # the matrix that gives it from the first measurement
 
     @cached_property
     def prior_covariance(self) -> Array:
         """Of the prediction, in steady state."""
-        return solve_riccati(self.A.T, self.C.T, self.process, np.linalg.inv(self.sensory), UNDETECTABLE)[0]
+        scales, noise = self.frame.scales, invert_semidefinite(self.sensory)
+        sizes = np.concatenate([scales.states, scales.actions])[: len(self.A)]
+        return solve_riccati(self.A.T, self.C.T, self.process, noise, UNDETECTABLE, 1 / sizes)[0]
 
     @property
     def gain(self) -> Array:
         """The filter gain, which corrects the present state. (The predictor gain is A times it.)"""
-        seen = self.C @ self.prior_covariance
-        return np.linalg.solve(seen @ self.C.T + np.linalg.inv(self.sensory), seen).mT
+        return self.correction(self.prior_covariance)[0]
+
+    def correction(self, prior: Array) -> tuple[Array, Array]:
+        """The filter gain for a prior of this covariance, and the covariance that is left."""
+        seen, noise = self.C @ prior, invert_semidefinite(self.sensory)
+        gain = solve_semidefinite(seen @ self.C.T + noise, seen).mT
+        kept = np.eye(len(self.A)) - gain @ self.C
+        return gain, kept @ prior @ kept.mT + gain @ noise @ gain.mT
 
     def past_action(self, lag: int) -> Signal:
         return symbol("action", self.B.shape[1], lag)
@@ -72,7 +100,7 @@ class Estimator:
         """Define "prior": the state predicted from the last "belief" and the action that was really
         applied.
         """
-        drift = system.past("drift", np.linalg.pinv(self.C) @ measurement)
+        drift = system.past("drift", self.first_belief @ measurement)
         return system.define("prior", drift + self.B @ self.past_action(1 + self.delay))
 
     def keep(self, system: System, belief: Signal) -> Signal:
@@ -99,24 +127,24 @@ def estimator_for(frame: Frame, settings: Settings, bandwidth: Array, disturbanc
     sensory = settings.precision("sensory_precision", task.joints, np.diag(assumed_noise(task) ** -2.0))
     noise = np.diagonal(sensory, axis1=-2, axis2=-1) ** -0.5
     fastest = bandwidth.max(axis=-1)
-    visible = np.linalg.norm(magnitude(plant, 2 * fastest) / noise[..., None], axis=-2)
-    as_large_as_noise = 1 / np.maximum(visible, 1e-12)
+    authority = frame.scales.authority
+    visible = np.linalg.norm(plant.gain(2 * fastest) / noise[..., None], axis=-2)
+    as_large_as_noise = 1 / np.maximum(visible, 1e-12 / authority)
     # Past a million times that, the gain is 1 anyway and only the Riccati equation would suffer.
     default = np.clip(
-        np.maximum(frame.force_noise, 0.02 * frame.authority), as_large_as_noise, 1e6 * as_large_as_noise
+        np.maximum(frame.force_noise, 0.02 * authority), as_large_as_noise, 1e6 * as_large_as_noise
     )
     force = settings.vector("process_noise", task.inputs, default)
     # Without noise of their own, measured states would be predicted forever and never corrected.
-    complete = np.linalg.matrix_rank(plant.C) == plant.states
+    complete = np.linalg.matrix_rank(unit_rows(plant.C * frame.scales.states)[0], rtol=1e-13) == plant.states
     share = 1e3 if complete and not task.measurement_noise.any() else fastest[..., None] * task.dt / 20
-    spread = np.linalg.pinv(plant.C) * (share * noise)[..., None, :]
+    explain = explanation(frame, noise)
+    spread = explain * (share * noise)[..., None, :]
     driven, leak = plant.B @ diagonal(force**2) @ plant.B.T, spread @ spread.mT
-    if task.impedance is None:  # and so would modes that no input excites
-        leak = leak + 1e-9 * np.trace(driven + leak, axis1=-2, axis2=-1)[..., None, None] * np.eye(
-            plant.states
-        )
     if not settings.flag("disturbance_state", disturbance):
-        return Estimator(frame, plant.A, plant.B, plant.C, driven + leak, sensory, leak, force, np.empty(0))
+        return Estimator(
+            frame, plant.A, plant.B, plant.C, driven + leak, sensory, leak, force, np.empty(0), explain
+        )
     n, m = plant.states, plant.inputs
     rate = settings.vector("disturbance_rate", m, bandwidth.min(axis=-1, keepdims=True) / 2)
     A = block_diag(plant.A, np.eye(m))
@@ -124,5 +152,14 @@ def estimator_for(frame: Frame, settings: Settings, bandwidth: Array, disturbanc
     upper, lower = np.split(np.eye(n + m), [n], axis=1)
     process = upper @ (driven + leak) @ upper.T + lower @ diagonal((force * rate * task.dt) ** 2) @ lower.T
     return Estimator(
-        frame, A, upper @ plant.B, plant.C @ upper.T, process, sensory, upper @ leak @ upper.T, force, rate
+        frame,
+        A,
+        upper @ plant.B,
+        plant.C @ upper.T,
+        process,
+        sensory,
+        upper @ leak @ upper.T,
+        force,
+        rate,
+        upper @ explain,
     )

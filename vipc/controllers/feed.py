@@ -82,8 +82,8 @@ class Feed:
             vector(f"feedforward({time:g})", self.function(time), task.inputs) for time in times.tolist()
         ]
         if self.frame.accelerations:
-            assert isinstance(task.model, MechanicalModel)
-            forces = list(map(task.model.forward_dynamics, motion[0], motion[1], forces))
+            assert task.mechanics is not None
+            forces = list(map(task.mechanics.forward_dynamics, motion[0], motion[1], forces))
         return np.transpose(forces)
 
     def gains(self, frequency: float) -> dict[str, Array]:
@@ -113,10 +113,15 @@ def holds(frame: Frame, settings: Settings, gain: Array) -> Any:
         return False
     if "hold" in settings.given:
         return settings.flag("hold", False)
-    states, forces = np.split(frame.targets.series[:2], [frame.plant.states], axis=1)
-    return (
-        np.linalg.norm(forces, axis=(1, 2)).sum() > 0.002 * np.linalg.norm(gain @ states[0], axis=(-2, -1))
-    )[..., None]
+    plant, scales = frame.plant, frame.scales
+    forces = (
+        frame.targets.series[:2, plant.states :] * np.outer([1, frame.task.extent.pace], scales.size)[:, None]
+    )
+    yielding = plant.C[plant.tracked] @ np.linalg.solve(
+        (1 + 1e-12) * np.eye(plant.states) - plant.A + plant.B @ gain, plant.B
+    )
+    errors = np.abs(yielding[..., None, :, :] @ forces).sum(axis=(-3, -1)) / scales.size
+    return errors.max(axis=-1, keepdims=True) > 0.002
 
 
 def feedforward_option(value: Any) -> tuple[bool, Callable[[float], Any] | None]:

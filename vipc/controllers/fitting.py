@@ -14,7 +14,7 @@ import numpy as np
 from vipc.checks import Array, number
 from vipc.controllers.actuation import Actuation, step_force
 from vipc.controllers.estimator import assumed_noise
-from vipc.controllers.frame import Frame, authority
+from vipc.controllers.frame import Frame
 from vipc.controllers.noise_learning import OUTLIER
 from vipc.controllers.settings import Setting, Settings
 from vipc.errors import DesignError, InputError, unknown
@@ -31,7 +31,7 @@ SETTINGS = {
         "rad/s of the low-pass filter on the error that parameters are fitted to", (0.05, 10)
     ),
 }
-DRIFT = 1e-4  # per square root of a second, as a share of the prior spread
+DRIFT = 2e-5  # per square root of an update, as a share of the prior spread
 CAUTION = 3.0  # standard deviations
 SETTLED = 0.01  # the share of its spread by which a surprise reopens a parameter that should not change
 
@@ -73,7 +73,12 @@ def learnable(task: Task, controller: str) -> tuple[Parameter, ...]:
             f"{controller} needs a model with named parameters, and {task.model} has none. "
             "Describe the plant as a NonlinearModel with parameters=."
         )
-    return task.model.parameters
+    return task.model.learnable(task.extent.pace)
+
+
+def fit_speed(task: Task, bandwidth: float) -> float:
+    """The default filter passes the reference's motion, and little of the loop's own."""
+    return min(bandwidth / 2, max(7 * task.extent.pace, 0.01 / task.dt))
 
 
 def new_fit(
@@ -89,16 +94,16 @@ def new_fit(
                 "with a spread of "
                 f"zero or more; got {value:g} and {deviation:g}."
             )
-    speed = settings.vector("fit_filter", 1, min(bandwidth / 2, 10.0)).item() if declared else 1.0
+    speed = settings.vector("fit_filter", 1, fit_speed(task, bandwidth)).item() if declared else bandwidth
     jitter = np.linalg.norm(frame.mass * assumed_noise(task)[n:], axis=1)  # momentum noise, from all joints
-    strength = authority(task)
+    strength = task.scales.authority
     rows = [
         (each.spread * (given > 0), each.low, each.high, 1 if each.changing else SETTLED)
         for each, given in zip(declared, spread, strict=True)
     ]
     ranges = np.array(rows + [(0.2 * force, -np.inf, np.inf, 1) for force in strength]).T.copy()
     ranges[3] *= ranges[0]
-    safe = np.minimum(ranges[2, : len(declared)], start + _harmless_excess(frame, len(declared), bandwidth))
+    safe = np.minimum(ranges[2, : len(declared)], start + _harmless_excess(frame, declared, bandwidth))
     ranges = np.vstack([ranges, np.append(start, np.zeros(n)), np.append(safe, np.zeros(n))])
     # Noise through the filter; times 4, as successive errors overlap. The last term allows for the time step.
     floor = speed * dt * ((jitter * speed) ** 2 + task.force_noise**2) + (1e-4 * strength) ** 2
@@ -124,23 +129,26 @@ def new_fit(
     )
 
 
-def _harmless_excess(frame: Frame, count: int, bandwidth: float) -> Array:
+def _harmless_excess(frame: Frame, declared: tuple[Parameter, ...], bandwidth: float) -> Array:
     """How far each parameter may be too high before the damping that it cancels is a quarter of the
     feedback's.
     """
-    task, excess = frame.task, np.full(count, np.inf)
+    task, count = frame.task, len(declared)
+    excess = np.full(count, np.inf)
     model = copy_of(task.model)
     assert isinstance(model, MechanicalModel)
-    velocity = np.outer([1.1, 0.9, -1.1, -0.9], np.ones(task.joints))
+    velocity = np.outer([1.1, 0.9, -1.1, -0.9], task.speed)
     nominal, mobility = model.theta, np.diag(np.linalg.inv(frame.mass))
 
     def damping(theta: Array) -> Array:
         model.theta = theta
         return (
-            [1, -1, -1, 1] @ model.inverse_dynamics(task.start + 0 * velocity, velocity, 0 * velocity) / 0.4
+            [1, -1, -1, 1]
+            @ model.inverse_dynamics(task.start + 0 * velocity, velocity, 0 * velocity)
+            / (0.4 * task.speed)
         )
 
-    for index, nudge in enumerate(1e-3 * np.maximum(np.abs(nominal[:count]), 1e-3)):
+    for index, nudge in enumerate(1e-3 * each.spread for each in declared):
         slope = (damping(nominal + nudge * np.eye(count)[index]) - damping(nominal)) / nudge
         excess[index] = 0.4 * bandwidth / max((slope * mobility).max(), 1e-300)
     return excess
@@ -199,7 +207,7 @@ def observe(
     for j in range(n):
         fit.last[j], fit.last[n + j] = position[j], velocity[j]
     if valid and fit.counts[0] % fit.stride == 0:
-        _update(fit, fit.stride * model.dt)
+        _update(fit)
         _lose_confidence(fit)
         _select(fit)
     for k in range(count):
@@ -235,7 +243,7 @@ def _moves_freely(fit: Fit, velocity: Array, noise: Array, error: Array) -> bool
 
 
 @internal
-def _update(fit: Fit, elapsed: float) -> None:
+def _update(fit: Fit) -> None:
     P, rows, size, n = fit.covariance, fit.filtered[2], len(fit.theta), size_of(fit.joints)
     count, slope, seen = size - n, fit.work[0], fit.work[1]
     # Forgetting leads back to the prior and no further, or unexcited directions would wander and blow up.
@@ -245,7 +253,7 @@ def _update(fit: Fit, elapsed: float) -> None:
         fit.theta[k] -= (1 - fit.keep) / size * dot(P[k], slope, size)
         room = P[k, k] < fit.ranges[0, k] ** 2
         seen[k] = 1 / np.sqrt(fit.keep) if room else 1.0
-        P[k, k] += room * (DRIFT * fit.ranges[0, k]) ** 2 * elapsed
+        P[k, k] += room * (DRIFT * fit.ranges[0, k]) ** 2
     _rescale(P, seen, size)
     for j in range(n):
         # Feedback noise in a slope would bias the fit, so the reference's slope stands in (as an

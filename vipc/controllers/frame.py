@@ -6,12 +6,12 @@ import numpy as np
 
 from vipc.checks import Array
 from vipc.errors import DesignError
-from vipc.models.linear import LinearModel
 from vipc.models.mechanical import MechanicalModel, second_order
+from vipc.models.scales import start_offset
 from vipc.models.targets import Targets
 from vipc.models.task import Task
 
-LINEAR_RANGE = 0.01  # by default an error this large, in m or rad, asks for the whole action limit
+LINEAR_RANGE = 0.01  # by default an error of this share of the job's size asks for the whole action limit
 STEP_SHARE = 0.1  # the largest default bandwidth times dt
 
 
@@ -25,7 +25,7 @@ class Frame:
     def __init__(self, task: Task, accelerations: bool = False) -> None:
         self.task, self.accelerations = task, accelerations
         self.plant, self.limit = task.plant, task.action_limit
-        self.authority, self.force_noise = authority(task), task.force_noise
+        self.scales, self.force_noise = task.scales, task.force_noise
         if accelerations:
             zero = np.zeros((task.joints, task.joints))
             self.plant = second_order(zero, zero, np.eye(task.joints)).discretize(task.dt)
@@ -33,7 +33,14 @@ class Frame:
             mass = self.mass
             # One value for all: filters of different speeds would mix the joints' loops through the
             # mass matrix, and lose most of their margin.
-            self.authority = np.full(task.joints, (self.authority / np.diag(mass)).min())
+            size, pace = self.scales.size, self.scales.pace
+            motion = np.concatenate([size, size * pace])
+            self.scales = self.scales._replace(
+                authority=np.full(task.joints, (self.scales.authority / np.diag(mass)).min()),
+                actions=size * pace**2,
+                outputs=motion,
+                states=motion,
+            )
             self.force_noise = np.linalg.norm(np.linalg.inv(mass) * task.force_noise, axis=1)
 
     @classmethod
@@ -45,7 +52,7 @@ class Frame:
     def targets(self) -> Targets:
         second_order = self.task.impedance is not None
         fastest = 0.0 if second_order else default_bandwidth(self.task).max() / 3
-        targets = Targets(self.plant, second_order, fastest)
+        targets = Targets(self.plant, self.scales, second_order, fastest)
         targets.check(self.task.reference)
         return targets
 
@@ -73,43 +80,24 @@ def mechanical(task: Task, controller: str) -> tuple[Array, Array, Array]:
     return found
 
 
-def response(plant: LinearModel, s: Array) -> Array:
-    """The transfer matrix of a discrete plant at each complex frequency in `s`."""
-    z = np.exp(np.asarray(s) * plant.dt)[..., None, None]
-    return plant.C @ np.linalg.solve(z * np.eye(plant.states) - plant.A, plant.B)
+def _linear_range(task: Task, bandwidths: Array) -> Array:
+    """The error that may ask for the whole limit.
 
-
-def magnitude(plant: LinearModel, frequency: Array) -> Array:
-    """The plant's gain around a frequency. Leaving the imaginary axis smooths over resonances."""
-    return np.abs(response(plant, frequency * np.exp(0.25j * np.pi)))
-
-
-def authority(task: Task) -> Array:
-    """The action limit or, where there is none, 50 times the force that a unit sinusoid at 1 rad/s takes."""
-    if np.isfinite(task.action_limit).all():
-        return task.action_limit
-    gain = magnitude(task.plant, np.array(min(1.0, STEP_SHARE / task.dt)))[task.tracked].max(axis=0)
-    return np.where(np.isfinite(task.action_limit), task.action_limit, 50 / np.where(gain > 0, gain, 1))
-
-
-def _linear_range(task: Task) -> Array:
-    """The error that may ask for the whole limit. Under an eighth of a jump,
-    the plant could not brake in time.
+    Under an eighth of a jump, the plant could not brake in time. A start that lies further off than the
+    reference is large counts as a jump by the difference, and a live target may jump by the whole job.
     """
-    spectrum, jump = task.reference.spectrum(), np.full(task.joints, 0.4 * task.reference.live)
-    if spectrum is not None:
-        before = task.reference(-1e-9)
-        jump += np.abs(before - spectrum.amplitudes.sum(axis=0).real)
-        if isinstance(task.model, LinearModel) or task.model.is_linear:  # these usually start at zero
-            jump += np.abs(before)
-    return np.maximum(LINEAR_RANGE, jump / 8)
+    size, jump = task.scales.size, task.extent.jump
+    jump = np.maximum(
+        size if task.reference.live else jump, start_offset(task, bandwidths) - task.extent.size
+    )
+    return np.maximum(LINEAR_RANGE * size, jump / 8)
 
 
 def default_bandwidth(task: Task) -> Array:
     """Per joint, the fastest response that the time step, known delays, action limit and noise allow."""
     fastest = STEP_SHARE / task.dt * 2.5 / (2.5 + task.sensor_delay + task.action_delay)
-    candidates = fastest * 0.5 ** np.arange(0, 16, 0.5)
-    reach = np.linalg.norm(magnitude(task.plant, candidates)[:, task.tracked] * authority(task), axis=-1)
+    candidates, scales = fastest * 0.5 ** np.arange(0, 16, 0.5), task.scales
+    reach = np.linalg.norm(task.plant.gain(candidates)[:, task.tracked] * scales.authority, axis=-1)
     if not reach.any(axis=0).all():
         output = task.tracked[int(np.argmin(reach.any(axis=0)))]
         raise DesignError(
@@ -117,12 +105,15 @@ def default_bandwidth(task: Task) -> Array:
         )
     noise = task.measurement_noise[task.tracked]
     if task.impedance is not None:
-        noise = noise + 2 * task.measurement_noise[task.untracked] / candidates[:, None]
-    usable = _linear_range(task)
+        velocity_noise = (task.measurement_noise * np.abs(task.motion_units))[task.untracked]
+        noise = noise + 2 * velocity_noise / candidates[:, None]
+    usable = _linear_range(task, candidates)
     if task.impedance is None:
         # Where the gain falls faster than a mass's, a saturated loop does not recover, so it gets more room.
         order = np.maximum.accumulate(np.gradient(np.log(reach + 1e-300), axis=0) / np.log(2**0.5))
-        usable = np.maximum(usable, LINEAR_RANGE ** np.clip(2 / np.maximum(order, 2) * 1.5 - 0.5, 0.1, 1))
+        usable = np.maximum(
+            usable, scales.size * LINEAR_RANGE ** np.clip(3 / np.maximum(order, 2) - 0.5, 0.1, 1)
+        )
     load = np.log(np.maximum(usable, 30 * noise) / np.maximum(reach, 1e-300))
     # Where even slow motion takes more than the limit, settle for twice the least load.
     allowed = np.maximum(0, load.min(axis=0) + np.log(2))

@@ -7,7 +7,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from vipc.checks import Array
-from vipc.numerics.signals import Signal, diagonal
+from vipc.numerics.matrices import log_determinant
+from vipc.numerics.signals import Signal
 
 
 class Term(NamedTuple):
@@ -48,6 +49,11 @@ class FreeEnergy:
         """The Hessian in one variable, where errors are linear and precisions fixed."""
         return self.gradient(name).matrix(name, self.variables[name])
 
+    def without(self, *names: str) -> "FreeEnergy":
+        return FreeEnergy(
+            self.variables, {name: term for name, term in self.terms.items() if name not in names}
+        )
+
     def errors(self, values: Mapping[str, Any]) -> dict[str, Array]:
         return {name: term.error.evaluate(values) for name, term in self.terms.items()}
 
@@ -58,6 +64,8 @@ class FreeEnergy:
             total = total + np.sum(term.error.evaluate(values) * term.weighted.evaluate(values), axis=-1)
             if log_terms:
                 precision = term.precision
-                matrix = diagonal(precision.evaluate(values)) if isinstance(precision, Signal) else precision
-                total = total - np.linalg.slogdet(matrix)[1]
+                if isinstance(precision, Signal):
+                    total = total - np.log(precision.evaluate(values)).sum(axis=-1)
+                else:
+                    total = total - log_determinant(precision)
         return total / 2

@@ -32,7 +32,8 @@ def lqg_design(
     """
     bandwidth, Q, R = weights_for(frame, settings, damping_ratio)
     joints = frame.task.joints
-    Q, R = settings.precision("state_weight", joints, Q), settings.precision("action_weight", joints, R)
+    Q = settings.precision("state_weight", joints, Q, "nonnegative")
+    R = settings.precision("action_weight", joints, R, "nonnegative")
     enabled, function = feedforward_option(settings.other("feedforward", True))
     feed = Feed(frame, function)
     system = lqg_equations(

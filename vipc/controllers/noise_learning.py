@@ -17,6 +17,7 @@ from vipc.numerics.small import is_single_joint, limited
 
 OUTLIER = 25.0  # a squared error this many times its variance is five standard deviations out
 STEEPEST = 20.0  # bounds the slope of F in a logarithm
+LEARNING_SHARE = 0.075  # the default learning rate over the bandwidth
 
 
 class Noises(NamedTuple):
@@ -46,11 +47,11 @@ def new_noises(kalman: Estimator, bandwidth: float, rate: float) -> Noises:
     held = np.block([[plant.A, plant.B], [np.eye(plant.inputs, plant.states + plant.inputs, plant.states)]])
     steps = max(1, round(1 / (bandwidth * dt)))
     direction = plant.C @ np.linalg.matrix_power(held, steps)[: plant.states, plant.states :]
-    speed = kalman.rate if kalman.rate.size else np.ones(plant.inputs)
+    speed = kalman.rate if kalman.rate.size else np.full(plant.inputs, bandwidth)
     model = 2 * np.log([kalman.force, speed])
-    floor = np.minimum(kalman.force, np.maximum(frame.force_noise / 3, 1e-5 * frame.authority))
+    floor = np.minimum(kalman.force, np.maximum(frame.force_noise / 3, 1e-5 * frame.scales.authority))
     ranges = [
-        [floor, np.maximum(frame.authority, kalman.force)],
+        [floor, np.maximum(frame.scales.authority, kalman.force)],
         [np.minimum(speed, bandwidth / 200), np.maximum(speed, bandwidth / 2)],
     ]
     noisy = frame.task.measurement_noise > 0
@@ -137,7 +138,7 @@ def weigh_model(noises: Noises, innovation: Array, predicted: Array) -> None:
                 noises.surprise[j] = min(
                     max(noises.surprise[j], 1.0) + 2 * step * np.log(size / OUTLIER), max(room, 1.0)
                 )
-            moved = noises.model[scale, j] + noises.rate * step / 20 * (min(size, STEEPEST) - tolerated)
+            moved = noises.model[scale, j] + noises.rate * noises.dt / 1.5 * (min(size, STEEPEST) - tolerated)
             noises.model[scale, j] = limited(moved, low, high)
 
 

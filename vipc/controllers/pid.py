@@ -7,19 +7,20 @@ import numpy as np
 from vipc.checks import Array
 from vipc.controllers.design import Design, Recipe
 from vipc.controllers.feed import Feed, feedforward_option
-from vipc.controllers.frame import Frame, default_bandwidth, response
+from vipc.controllers.frame import Frame, default_bandwidth
 from vipc.controllers.settings import Setting, Settings
 from vipc.errors import DesignError
 from vipc.models.loop import close_loop
 from vipc.models.task import Task
 from vipc.numerics.signals import Signal, symbol
-from vipc.numerics.system import System
+from vipc.numerics.system import UNIT_CIRCLE, System
 
 GAINS = {
     "bandwidth": Setting("rad/s from which the gains below follow"),
     "proportional_gain": Setting("per unit of position error", (0.01, 100)),
     "integral_gain": Setting("per unit of its integral", (1e-3, 1e3)),
     "derivative_gain": Setting("per unit of velocity error", (0.05, 6)),
+    "integral_limit": Setting("the largest magnitude of the integral term, in the action's units"),
     "feedforward": Setting("true, false, or your own force as a function of time", structural=True),
 }
 FILTERS = {
@@ -33,6 +34,7 @@ class Gains(NamedTuple):
     proportional: Array
     integral: Array
     derivative: Array
+    integral_limit: Array | None = None
 
 
 def build(task: Task, settings: Settings) -> Design:
@@ -66,9 +68,10 @@ def _equations(feed: Feed, settings: Settings, gains: Gains, feedforward: bool) 
             - (position - system.past("measured", position)) / task.dt
         )
     else:
-        velocity = system.define("velocity", measurement[n:])
+        measured = (task.motion_units * measurement)[n:]
+        velocity = system.define("velocity", measured)
         predicted = system.past("filtered", position) + task.dt / 2 * (
-            velocity + system.past("velocity", -measurement[n:])
+            velocity + system.past("velocity", -measured)
         )
         share = _share(settings, "position_filter", task, 10 * gains.bandwidth)
         position = system.define("filtered", predicted + share * (position - predicted))
@@ -100,23 +103,31 @@ def pid_law(
     with np.errstate(all="ignore"):
         speed = np.fmax(2 * gains.integral / gains.proportional, np.sqrt(gains.integral / gains.derivative))
     drain = np.clip(np.nan_to_num(speed * dt), 0, 1)
-    integral = system.define(
-        "integral", symbol("integral", n, lag=1) + dt * gains.integral * error - drain * cut
-    )
+    integral = symbol("integral", n, lag=1) + dt * gains.integral * error - drain * cut
+    if gains.integral_limit is not None:
+        integral = integral.clip(-gains.integral_limit, gains.integral_limit)
+    integral = system.define("integral", integral)
     feedback = gains.proportional * error + integral + gains.derivative * rate
     return system.define("demand", feedback + feed.feedforward(system, feedforward))
 
 
 def gains_for(frame: Frame, settings: Settings) -> Gains:
-    n, names = frame.task.joints, [f"{part}_gain" for part in Gains._fields[1:]]
+    n, names = frame.task.joints, [f"{part}_gain" for part in Gains._fields[1:4]]
     chosen = "bandwidth" in settings.given or set(names) <= settings.given.keys()
     bandwidth = settings.vector(
         "bandwidth", n, default_bandwidth(frame.task) if chosen else _safe_bandwidth(frame)
     )
-    defaults = _shaped(frame, bandwidth)[1:]
+    defaults = _shaped(frame, bandwidth)[1:4]
+    proportional, integral, derivative = (
+        settings.vector(name, n, default, "any") for name, default in zip(names, defaults, strict=True)
+    )
+    clamped = "integral_limit" in settings.given
     return Gains(
         bandwidth,
-        *(settings.vector(name, n, default, "any") for name, default in zip(names, defaults, strict=True)),
+        proportional,
+        integral,
+        derivative,
+        settings.vector("integral_limit", n, None, "nonnegative", infinite=True) if clamped else None,
     )
 
 
@@ -139,12 +150,29 @@ def _shaped(frame: Frame, w: Array) -> Gains:
     # Any other plant: the PID whose loop has gain 1 and as near 60 degrees of phase margin as it can give
     # at w.
     own = (..., range(task.joints), task.tracked, range(task.joints))
-    gain, slow = (response(frame.plant, 1j * frequency)[own] for frequency in (w, w / 1000))
-    sign = np.where(response(frame.plant, w / 10)[own].real * np.abs(slow) < 0, -1, 1)
+    gain, sign = frame.plant.response(1j * w)[own], _direction(frame, w)
     lag = (np.pi / 2 - np.angle(sign * gain)) % (2 * np.pi) - np.pi / 2
     law = sign * np.exp(1j * np.clip(lag - 2 * np.pi / 3, -1.3, 1.2)) / np.abs(gain)
     integral = w * (law.real / 8 + np.where(sign * law.imag < 0, -law.imag, 0))
     return Gains(w, law.real, integral, (law.imag + integral / w) / w)
+
+
+def _direction(frame: Frame, w: Array) -> Array:
+    """The sign that each integral gain must have, which is that of the plant's gain at rest.
+
+    That gain changes sign at each real pole that grows, and those changes are undone.
+    """
+    task, plant = frame.task, frame.plant
+
+    def sign(s: Array) -> Array:
+        own = (..., range(task.joints), task.tracked, range(task.joints))
+        return np.where(plant.response(s * np.ones(task.joints))[own].real < 0, -1, 1)
+
+    poles, slow = np.linalg.eigvals(plant.A), w / 1000
+    direction = sign(slow)
+    for rate in np.unique(np.log(poles.real[(poles.imag == 0) & (poles.real > UNIT_CIRCLE)])) / task.dt:
+        direction = direction * np.where(rate > slow, sign(rate * (1 - 1e-9)) * sign(rate * (1 + 1e-9)), 1)
+    return direction
 
 
 def _safe_bandwidth(frame: Frame) -> Array:
@@ -160,8 +188,9 @@ def _safe_bandwidth(frame: Frame) -> Array:
         np.log(np.abs(np.linalg.eigvals(task.plant.A)).max()) / task.dt
     )  # the loop must stay well above this
     cautious = [(3, step) for step in range(3) if start.min() * 0.7**step > 4 * falling]
-    for delay, step in cautious + [(0, step) for step in range(30)]:
-        w, *gains = _shaped(frame, start * 0.7**step)
+    # A plant that falls fast may need more than the default, at the price of saturating sooner.
+    for delay, step in cautious + [(0, step) for step in (*range(30), *range(-1, -9, -1))]:
+        w, *gains = _shaped(frame, start * 0.7**step)[:4]
         system = _equations(
             feed, Settings("pid", FILTERS, {}), Gains(w, *(reserve * gain for gain in gains)), False
         )

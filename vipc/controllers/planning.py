@@ -12,7 +12,7 @@ from vipc.checks import Array
 from vipc.controllers import estimator, fitting, weights
 from vipc.controllers.actuation import actuation_for
 from vipc.controllers.belief import new_belief
-from vipc.controllers.chain import factor, new_chain
+from vipc.controllers.chain import factor, new_chain, prior_gains
 from vipc.controllers.design import Design, Recipe
 from vipc.controllers.estimator import estimator_for
 from vipc.controllers.feed import Feed, feedforward_option, holds
@@ -20,11 +20,12 @@ from vipc.controllers.fitting import learnable, new_fit
 from vipc.controllers.frame import Frame
 from vipc.controllers.inference import ModelPlanner, Planner, shown_sizes
 from vipc.controllers.lqg import lqg_equations
-from vipc.controllers.noise_learning import new_noises
+from vipc.controllers.noise_learning import LEARNING_SHARE, new_noises
 from vipc.controllers.settings import Setting, Settings
 from vipc.controllers.weights import LEARNED_DAMPING, regulator, weights_for
 from vipc.errors import InputError
 from vipc.models.task import Task
+from vipc.numerics.matrices import invert_semidefinite, unit_rows
 from vipc.numerics.stepper import Stepper, overwrite
 from vipc.numerics.system import places
 from vipc.references.grid import BLOCK
@@ -56,12 +57,17 @@ SETTINGS = {
 
 @dataclass(kw_only=True)
 class PlanningDesign(Design):
-    """`system` is only the linear form: the loop with no limit active and learning frozen."""
+    """`system` is only the linear form: the loop with no limit active and learning frozen.
+
+    Its "feedforward" is the first action of the plan from a state on the reference.
+    """
 
     fresh: Planner | ModelPlanner
     prior: str  # the feed's name for the action prior, if there is one
     parameter_names: tuple[str, ...]
     learns_noise: bool
+    first_belief: Array  # the matrix that gives it from the first measurement
+    prior_gains: Array  # of the first action, on the action prior of each stage
 
     def __post_init__(self) -> None:
         self._planner: Planner = self.fresh.planner if isinstance(self.fresh, ModelPlanner) else self.fresh
@@ -84,7 +90,13 @@ class PlanningDesign(Design):
     def restart(self, core: Any, measurement: Array) -> None:
         overwrite(core, self.fresh)
         belief = getattr(core, "planner", core).belief
-        belief.mean[:] = np.linalg.pinv(belief.C) @ measurement
+        belief.mean[:] = self.first_belief @ measurement
+
+    def gains(self, frequency: float) -> dict[str, Array]:
+        gains = super().gains(frequency)
+        needed, stages = gains["feedforward"], np.arange(self.preview)
+        preview = np.tensordot(np.exp(1j * frequency * self.feed.task.dt * stages), self.prior_gains, 1)
+        return gains | {"feedforward": needed + preview @ (gains.get(self.prior, 0) - needed)}
 
     def describe(self, outgoing: Array) -> dict[str, Any]:
         values = {name: outgoing[..., place] for name, place in self._shown.items()}
@@ -130,11 +142,9 @@ def design(
     bandwidth, Q, R = weights_for(frame, settings, LEARNED_DAMPING if learning and has_parameters else 1.0)
     # A constant force can be estimated only if it shows in the measurements.
     at_rest = np.block(
-        [
-            [plant.A - np.eye(plant.states), plant.B],
-            [task.dt * plant.C, np.zeros((task.outputs, task.inputs))],
-        ]
+        [[plant.A - np.eye(plant.states), plant.B], [plant.C, np.zeros((task.outputs, task.inputs))]]
     )
+    at_rest = unit_rows(at_rest * np.concatenate([frame.scales.states, frame.scales.actions]))[0]
     shows = np.linalg.matrix_rank(at_rest, rtol=1e-11) == at_rest.shape[1]
     kalman = estimator_for(frame, settings, bandwidth, disturbance=bool(shows and (learning or declared)))
     if np.count_nonzero(kalman.sensory) > task.outputs:
@@ -143,18 +153,20 @@ def design(
         )
     if "horizon" in settings.declared:
         horizon = settings.count("horizon", horizon, limits.HORIZON)
-        Q = settings.precision("path_precision", joints, Q)
+        Q = settings.precision("path_precision", joints, Q, "nonnegative")
     R = settings.precision("action_precision", joints, R)
-    final = settings.precision("goal_precision", joints, regulator(frame, Q, R)[0])
+    final = settings.precision("goal_precision", joints, regulator(frame, Q, R)[0], "nonnegative")
     soft = "transition_precision" in settings.given
-    slack = np.linalg.inv(settings.precision("transition_precision", joints, final)) if soft else None
+    slack = invert_semidefinite(settings.precision("transition_precision", joints, final)) if soft else None
     chain = new_chain(plant.A, plant.B, Q, final, R, slack, horizon)
     factor(chain, horizon - 1)
     gain = chain.gain[0].copy()
 
     speed = float(bandwidth.min())
     noises = new_noises(
-        kalman, speed, settings.vector("learning_rate", 1, 1.0).item() if learns_noise else 0.0
+        kalman,
+        speed,
+        settings.vector("learning_rate", 1, LEARNING_SHARE * speed).item() if learns_noise else 0.0,
     )
     belief = new_belief(kalman, noises, learns_noise)
     past = np.zeros((kalman.delay + 1, task.inputs))
@@ -170,13 +182,15 @@ def design(
     feed = Feed(frame, function)
     uses = {"feedforward": enabled, "preview": horizon > 1, "learning": learns_noise or bool(declared)}
     return PlanningDesign(
-        lqg_equations(feed, kalman, gain, enabled),
+        lqg_equations(feed, kalman, gain, feedforward=True),
         feed,
         uses=frozenset(name for name, used in uses.items() if used),
         fresh=core,
         prior="feedforward" if enabled else "holding" if holds(frame, settings, gain) else "",
         parameter_names=tuple(each.name for each in declared),
         learns_noise=learns_noise,
+        first_belief=kalman.first_belief,
+        prior_gains=prior_gains(chain),
     )
 
 

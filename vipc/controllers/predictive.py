@@ -1,5 +1,6 @@
 """The predictive variational controller of Baioumy, Mattamala and Hawes (section III)."""
 
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -16,6 +17,7 @@ from vipc.controllers.settings import Setting, Settings
 from vipc.controllers.weights import regulator, weights_for
 from vipc.errors import InputError
 from vipc.models.task import Task
+from vipc.numerics.matrices import invert_semidefinite, solve_semidefinite
 from vipc.numerics.signals import Signal, symbol
 from vipc.numerics.system import System
 
@@ -29,6 +31,7 @@ DESCENT = {
     "iterations": Setting("gradient steps per tick", structural=True),
 }
 SETTINGS = {name: each for name, each in planning.SETTINGS.items() if name not in planning.HORIZON} | DESCENT
+BIAS = 1e-9  # by default, the share of its error by which the goal moves the belief
 
 
 class Precisions(NamedTuple):
@@ -66,7 +69,12 @@ def build(task: Task, settings: Settings) -> Design:
     bandwidth, Q, R = weights_for(frame, settings)
     kalman = estimator_for(frame, settings, bandwidth)
     cost_to_go, gain = regulator(frame, Q, R)
-    precisions, weight = _precisions(kalman, settings, cost_to_go, R)
+    covariance = kalman.prior_covariance
+    prior_precision = settings.precision("prior_precision", task.joints, invert_semidefinite(covariance))
+    if "prior_precision" in settings.given:
+        covariance = invert_semidefinite(prior_precision)
+    filter_gain, posterior = kalman.correction(covariance)
+    precisions, weight = _precisions(kalman, settings, prior_precision, posterior, cost_to_go, R)
     energy = free_energy(kalman, precisions)
     enabled, function = feedforward_option(settings.other("feedforward", False))
     feed, system, limit = Feed(frame, function), System(), frame.limit
@@ -86,7 +94,12 @@ def build(task: Task, settings: Settings) -> Design:
         unknowns | {"next_belief": Signal(frame.plant.states)}
     )
     steps = {
-        name: _step(name, energy, frame, settings, weight) @ energy.gradient(name)
+        name: _plain_step(name, energy, frame, settings, weight)
+        or (
+            _belief_step(energy, kalman, filter_gain, posterior)
+            if name == "belief"
+            else _newton_step(name, energy)
+        )
         for name in energy.variables
     }
     for _ in range(settings.count("iterations", 1, limits.ITERATIONS)):
@@ -100,34 +113,47 @@ def build(task: Task, settings: Settings) -> Design:
 
 
 def _precisions(
-    kalman: Estimator, settings: Settings, cost_to_go: Array, R: Array
+    kalman: Estimator, settings: Settings, prior: Array, posterior: Array, cost_to_go: Array, R: Array
 ) -> tuple[Precisions, Array]:
     """Transition and goal precisions of twice LQR's cost-to-go act in series as that cost,
     so F is least at LQR's action.
     """
     joints = kalman.frame.task.joints
-    prior = settings.precision("prior_precision", joints, _symmetric_inverse(kalman.prior_covariance))
-    transition = settings.precision("transition_precision", joints, 2 * cost_to_go)
-    goal = settings.precision("goal_precision", joints, 2 * cost_to_go)
+    transition = settings.precision("transition_precision", joints, 2 * cost_to_go, "nonnegative")
+    goal = settings.precision("goal_precision", joints, 2 * cost_to_go, "nonnegative")
     action = settings.precision("action_precision", joints, R)
     n = goal.shape[-1]
-    certainty = np.linalg.inv(prior + kalman.C.T @ kalman.sensory @ kalman.C)[..., :n, :n]
-    unbiased = 1e-9 / np.abs(np.einsum("...ij,...ji->...", certainty, transition))[..., None]
+    pull = np.abs(np.einsum("...ij,...ji->...", posterior[..., :n, :n], transition))[..., None]
+    unbiased = BIAS / np.where(pull > 0, pull, BIAS)
     literal = {"sensory_precision", "prior_precision", "transition_precision"} <= settings.given.keys()
     weight = settings.vector("goal_weight", 1, 1.0 if literal else unbiased)[..., None]
     return Precisions(prior, weight * transition, weight * goal, weight * action), weight
 
 
-def _symmetric_inverse(matrix: Array) -> Array:
-    inverse = np.linalg.inv(matrix)
-    return (inverse + inverse.mT) / 2
+def _newton_step(name: str, energy: FreeEnergy) -> Signal:
+    """An unknown's gradient, divided by its curvature."""
+    return energy.gradient(name).transformed(partial(solve_semidefinite, energy.curvature(name)))
 
 
-def _step(name: str, energy: FreeEnergy, frame: Frame, settings: Settings, weight: Array) -> Array:
-    """The matrix that turns an unknown's gradient into its step."""
+def _belief_step(energy: FreeEnergy, kalman: Estimator, gain: Array, posterior: Array) -> Signal:
+    """The same for the belief, without the precisions of the sensors and the prior.
+
+    Those can span more digits than float64 has. Their two terms sum to one error against the Kalman
+    filter's estimate, with the covariance `posterior`.
+    """
+    prior, control = symbol("prior", len(kalman.A)), energy.without("sensory", "prior")
+    estimate = prior + gain @ energy.terms["sensory"].error.substitute({"belief": prior})
+    step = symbol("belief", prior.size) - estimate + posterior @ control.gradient("belief")
+    return np.linalg.inv(np.eye(prior.size) + posterior @ control.curvature("belief")) @ step
+
+
+def _plain_step(
+    name: str, energy: FreeEnergy, frame: Frame, settings: Settings, weight: Array
+) -> Signal | None:
+    """The paper's step, a rate times the gradient, if that rate is given."""
     setting, size = "action_rate" if name == "action" else "belief_rate", energy.variables[name]
     if setting not in settings.given:
-        return np.linalg.inv(energy.curvature(name))
+        return None
     joints, mechanical = frame.task.joints, frame.task.impedance
     rate = settings.vector(
         setting, size if name == "action" else joints if mechanical else 1, None, "nonnegative"
@@ -135,7 +161,7 @@ def _step(name: str, energy: FreeEnergy, frame: Frame, settings: Settings, weigh
     step = rate[..., np.arange(size) % rate.shape[-1], None] * np.eye(size)
     if name == "action" and mechanical and not frame.accelerations:
         step = mechanical[2] @ step
-    return step if name == "belief" else step / weight
+    return (step if name == "belief" else step / weight) @ energy.gradient(name)
 
 
 PREDICTIVE = Recipe("Variational inference over this state, the next and the action", SETTINGS, build)

@@ -9,7 +9,7 @@ from vipc.controllers import fitting, lqg
 from vipc.controllers.actuation import ThroughModel, tick_through_model
 from vipc.controllers.design import Design, Recipe
 from vipc.controllers.estimator import assumed_noise
-from vipc.controllers.fitting import Fit, estimate, learnable, new_fit, observe, remember
+from vipc.controllers.fitting import Fit, estimate, fit_speed, learnable, new_fit, observe, remember
 from vipc.controllers.frame import Frame
 from vipc.controllers.settings import Setting, Settings
 from vipc.controllers.weights import LEARNED_DAMPING
@@ -78,8 +78,9 @@ class SelfTuningDesign(Design):
 def build(task: Task, settings: Settings) -> Design:
     declared, frame = learnable(task, "self-tuning"), Frame(task, accelerations=True)
     control = lqg.lqg_design(frame, settings, disturbance=True, damping_ratio=LEARNED_DAMPING)
-    memory = settings.vector("memory", 1, 2.0).item()
-    fit = new_fit(frame, declared, settings, float(settings.used["bandwidth"].min()), memory)
+    bandwidth = float(settings.used["bandwidth"].min())
+    memory = settings.vector("memory", 1, 15 / fit_speed(task, bandwidth)).item()
+    fit = new_fit(frame, declared, settings, bandwidth, memory)
     parts: dict[str, Any] = {each.name: getattr(control, each.name) for each in fields(control)} | {
         "uses": control.uses | {"learning"}
     }

@@ -8,6 +8,7 @@ import numpy as np
 
 from vipc.checks import Array, Sign, integer, numbers
 from vipc.errors import InputError, unknown
+from vipc.numerics.matrices import check_definite
 from vipc.numerics.signals import diagonal
 
 
@@ -15,12 +16,14 @@ from vipc.numerics.signals import diagonal
 class Setting:
     """`search` is the range, as factors on the default, in which `tune` looks; None leaves it alone.
 
-    A `structural` setting changes the equations rather than their coefficients.
+    A `structural` setting changes the equations rather than their coefficients. A `unit` gives other
+    settings their meaning, so it stays as it was resolved while they are varied.
     """
 
     help: str
     search: tuple[float, float] | None = None
     structural: bool = False
+    unit: bool = False
 
 
 @dataclass(frozen=True)
@@ -61,20 +64,23 @@ class Settings:
         self.used[name] = value = default * np.ones(size)
         return value
 
-    def precision(self, name: str, joints: int, default: Array) -> Array:
-        """A positive definite matrix, from one number, one per joint, its diagonal or itself."""
+    def precision(self, name: str, joints: int, default: Array, sign: Sign = "positive") -> Array:
+        """A matrix, from one number, one per joint, its diagonal or itself.
+
+        It is positive definite or, if `sign` is "nonnegative", semidefinite.
+        """
         size = default.shape[-1]
         if name in self.given:
             array, shape = self._numbers(name, "any")
             if shape == (size, size):
-                symmetric = np.allclose(array, array.mT, rtol=1e-6, atol=0)
-                if not symmetric or (np.linalg.eigvalsh(array) <= 0).any():
-                    raise InputError(f"{name} must be symmetric and positive definite, got {array.tolist()}.")
+                check_definite(name, array, sign)
                 default = array
+            elif sign == "nonnegative" and (array < 0).any():
+                raise InputError(f"{name} must be positive or zero, got {array.tolist()}.")
             elif shape == (joints,) and size == 2 * joints:
-                default = diagonal(np.tile(self.vector(name, joints, None), 2))
+                default = diagonal(np.tile(self.vector(name, joints, None, sign), 2))
             else:
-                default = diagonal(self.vector(name, size, None))
+                default = diagonal(self.vector(name, size, None, sign))
         self.used[name] = default
         return default
 

@@ -29,7 +29,7 @@ SETTINGS = GAINS | {
 
 def free_energy(joints: int, sensory: Array | Signal, prediction: Array | Signal) -> FreeEnergy:
     """The action's prior mean, "demand", is a PID law on the belief,
-    and counts as given when the belief descends.
+    and counts as given when the belief descends. The belief has the units of the measurement.
     """
     belief, action = symbol("belief", 2 * joints), symbol("action", joints)
     terms = {
@@ -48,8 +48,8 @@ def build(task: Task, settings: Settings) -> Design:
     sensory, transition = _precisions(task, settings, gains.bandwidth)
     measurement = system.input("measurement", 2 * n)
     # No model of the plant: the velocity stays, and the position moves by the measured velocity.
-    velocity = system.define("velocity", measurement[n:])
-    moved = stack(dt / 2 * (velocity + system.past("velocity", -measurement[n:])), Signal(n))
+    velocity, unit = system.define("velocity", measurement[n:]), task.motion_units[n:]
+    moved = stack(dt / 2 * unit * (velocity + system.past("velocity", -measurement[n:])), Signal(n))
     prior = system.define("prior", system.past("belief", measurement) + moved)
     # The prediction is as uncertain as the last belief plus the transition. This is its steady state.
     variance = (1 + np.sqrt(1 + 4 * transition / sensory)) / (2 * transition)
@@ -69,7 +69,7 @@ def build(task: Task, settings: Settings) -> Design:
         )
     belief = system.define("belief", prior - step)
     if learning:
-        rate = dt * np.tile(settings.vector("learning_rate", n, 2.0), 2)
+        rate = dt * np.tile(settings.vector("learning_rate", n, gains.bandwidth / 5), 2)
         # A wrong prediction is smooth and noise is not, so the sensors answer for the innovation's change
         # only.
         innovation = system.define("innovation", measurement - prior)
@@ -79,7 +79,7 @@ def build(task: Task, settings: Settings) -> Design:
         moving.descend(energy.terms["prediction"].precision_slope(posterior) * share, rate / 20)
     errors = (
         feed.input(system, "reference") - belief[:n],
-        feed.input(system, "reference_velocity") - belief[n:],
+        feed.input(system, "reference_velocity") - unit * belief[n:],
     )
     pid_law(system, feed, gains, *errors, enabled)
     action = symbol("action", n, lag=1)
@@ -107,7 +107,8 @@ def _precisions(task: Task, settings: Settings, bandwidth: Array) -> tuple[Array
         settings.precision("sensory_precision", n, np.diag(noise**-2.0)), axis1=-2, axis2=-1
     )
     exact = not task.measurement_noise.any()
-    position = np.clip(np.sqrt(sensory[..., :n] / sensory[..., n:]), bandwidth, 10 * bandwidth)
+    crossing = np.sqrt(sensory[..., :n] / sensory[..., n:]) * np.abs(task.motion_units[n:])
+    position = np.clip(crossing, bandwidth, 10 * bandwidth)
     speeds = np.concatenate(np.broadcast_arrays(position, 10 * bandwidth), axis=-1)
     gain = 1 - np.exp(-7.0 if exact else -task.dt * speeds)
     transition = settings.precision("transition_precision", n, diagonal(sensory * (1 - gain) / gain**2))

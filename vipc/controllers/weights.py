@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from vipc.checks import Array
-from vipc.controllers.frame import Frame, default_bandwidth, magnitude
+from vipc.controllers.frame import Frame, default_bandwidth
 from vipc.controllers.settings import Setting, Settings
 from vipc.numerics.riccati import solve_riccati
 from vipc.numerics.signals import diagonal
@@ -16,6 +16,7 @@ SETTINGS = {
 }
 
 LEARNED_DAMPING = 0.75  # a controller that learns its plant needs less reserve against a wrong one
+UNTRACKED = 1e-9  # the weight of any other output, relative to a tracked one's
 
 UNSTABILIZABLE = (
     "This plant cannot be stabilized: the inputs do not reach one of its modes that does not decay, or the "
@@ -38,22 +39,23 @@ def weights_for(frame: Frame, settings: Settings, damping_ratio: float = 1.0) ->
     task, plant = frame.task, frame.plant
     bandwidth = settings.vector("bandwidth", task.joints, default_bandwidth(task) / damping_ratio)
     ratio = settings.vector("damping_ratio", task.joints, damping_ratio)
-    scale = np.ones(task.inputs) if frame.accelerations else frame.authority / frame.authority.max()
-    gain = np.linalg.norm(
-        magnitude(plant, bandwidth)[..., range(task.joints), task.tracked, :] * scale, axis=-1
-    )
-    position = plant.C[task.tracked]
-    second_order = task.impedance is not None
-    rate = plant.C[task.untracked] if second_order else position @ (plant.A - np.eye(plant.states)) / task.dt
+    scale = frame.scales.authority / frame.scales.authority.max()
+    gains = np.linalg.norm(
+        plant.gain(bandwidth) * scale, axis=-1
+    )  # at each joint's bandwidth, of each output
+    gain, position = gains[..., range(task.joints), task.tracked], plant.C[task.tracked]
+    if task.mechanics:
+        rate = (plant.C * task.motion_units[:, None])[task.untracked]
+    else:
+        rate = position @ (plant.A - np.eye(plant.states)) / task.dt
     Q = position.T @ diagonal(gain**-2) @ position
     Q = Q + rate.T @ diagonal(np.maximum(4 * ratio**2 - 2, 0) / (gain * bandwidth) ** 2) @ rate
-    if not second_order:  # a growing mode that the tracked outputs hide must cost something too
-        Q = Q + 1e-9 * gain.max(axis=-1)[..., None, None] ** -2 * np.linalg.norm(position) ** 2 * np.eye(
-            plant.states
-        )
+    if not task.mechanics:  # a lasting mode that only the other outputs show must cost something too
+        other, moved = plant.C[task.untracked], gains.max(axis=-2)[..., task.untracked]
+        Q = Q + other.T @ diagonal(UNTRACKED / np.where(moved > 0, moved, np.inf) ** 2) @ other
     return Weights(bandwidth, Q, np.diag(scale**-2))
 
 
 def regulator(frame: Frame, Q: Array, R: Array) -> tuple[Array, Array]:
     """The cost-to-go and the gain of LQR."""
-    return solve_riccati(frame.plant.A, frame.plant.B, Q, R, UNSTABILIZABLE)
+    return solve_riccati(frame.plant.A, frame.plant.B, Q, R, UNSTABILIZABLE, frame.scales.states)

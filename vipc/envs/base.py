@@ -13,15 +13,17 @@ from vipc.checks import Array, number, numbers, vector
 from vipc.envs.imperfections import Payload, as_imperfections
 from vipc.envs.world import Schedule, World
 from vipc.errors import InputError, unknown
-from vipc.models.task import Model, Task
-from vipc.numerics.signals import Signal, apply, stack
+from vipc.models.task import Model, Task, checked_state
+from vipc.numerics.signals import Signal, apply, stack, symbol
+from vipc.numerics.stepper import LARGEST
 from vipc.numerics.system import System
 from vipc.references import as_reference
 from vipc.references.grid import next_block, sample_grid
 
 TOLD = ("sensor_delay", "action_delay", "position_noise", "velocity_noise", "force_noise")
 REFERENCE = ("true_reference", "true_reference_velocity", "true_reference_acceleration")
-OUTPUTS = ("observation", "state", "position", "true_reference", "applied", "reward")
+OUTPUTS = ("observation", "state", "position", "true_reference", "applied", "escape", "reward")
+ESCAPE = 1e12  # times the job's size or 1, if that is more: a position this far out ends the episode
 
 
 class TrackingEnv(gym.Env[Array, Array]):
@@ -87,19 +89,16 @@ class TrackingEnv(gym.Env[Array, Array]):
             )
         self.steps = round(self.duration / self.dt)
         self.metadata = self.metadata | {"render_fps": 1 / self.dt}
-        self.reference = as_reference(reference, model.joints)
+        self.reference = as_reference(reference, model.joints).sampled_every(self.dt)
         if self.reference.end < self.duration - self.dt * 1.001:
             raise InputError(
                 f"The reference {self.reference} ends at {self.reference.end:g} s, "
                 f"before duration={duration:g}. "
                 f"Set duration to {self.reference.end:g} or less, or record for longer."
             )
-        start = np.zeros(model.states) if initial_state is None else numbers("initial_state", initial_state)
-        if start.size != model.states:
-            raise InputError(
-                f"initial_state must be a list of {model.states} numbers, got {initial_state!r}."
-            )
-        self.initial_state = start.ravel()
+        self.initial_state = checked_state(
+            np.zeros(model.states) if initial_state is None else initial_state, model
+        )
         loads = [Payload(payload)] if number("payload", payload, "nonnegative") else []
         self.world = world = World(
             model,
@@ -119,7 +118,15 @@ class TrackingEnv(gym.Env[Array, Array]):
             "force_noise": world.force_noise.deviation,
         }
         told |= split_nominal(nominal, ())[1]
-        self.task = Task(model, self.reference, self.dt, world.action_limit, **told)
+        self.task = Task(
+            model,
+            self.reference,
+            self.dt,
+            world.action_limit,
+            initial_state=self.initial_state,
+            duration=self.duration,
+            **told,
+        )
         size = model.outputs + 3 * model.joints * bool(observe_reference)
         self.observation_space = gym.spaces.Box(-np.inf, np.inf, (size,), np.float64)
         self.action_space = gym.spaces.Box(-world.action_limit, world.action_limit, dtype=np.float64)
@@ -164,16 +171,22 @@ class TrackingEnv(gym.Env[Array, Array]):
     def initial_position(self) -> Array:
         return self.initial_state[: self.task.joints].copy()
 
+    @property
+    def farthest(self) -> Array:
+        """Per joint, the position past which the plant has run away."""
+        return ESCAPE * np.maximum(self.task.extent.size, np.abs(self.initial_position)).clip(1)
+
     @abstractmethod
     def _tables(self) -> Sequence[tuple[Mapping[str, slice], Array]]:
         """Each table of scheduled inputs, with the rows that each name has in it."""
 
     def _report(self, system: System, measurement: Signal, position: Signal) -> None:
-        """Define "observation" and "reward"."""
+        """Define "observation", "reward", and "escape", which passes `LARGEST` as the plant runs away."""
         joints = self.task.joints
         shown = [system.input(name, joints) for name in REFERENCE[: 3 if self.observe_reference else 1]]
         system.define("observation", stack(measurement, *shown) if self.observe_reference else measurement)
         error = apply("abs", system.define("position", position) - shown[0])
+        system.define("escape", LARGEST / self.farthest * symbol("position", joints))
         system.define("reward", np.full((1, joints), -1 / joints) @ error)
 
     def reset(

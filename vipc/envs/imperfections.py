@@ -44,7 +44,7 @@ class Timed(Imperfection):
 
     def active(self, times: Array) -> Array:
         # Sample times carry round-off, which must not move an edge by a whole sample.
-        return (times >= self.start - 1e-9) & (times < self.end - 1e-9)
+        return (times >= self.start * (1 - 1e-12)) & (times < self.end * (1 - 1e-12))
 
 
 @dataclass(frozen=True)

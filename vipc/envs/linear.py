@@ -13,7 +13,7 @@ from vipc.models.linear import LinearModel
 from vipc.models.mechanical import MechanicalModel
 from vipc.models.task import sampled
 from vipc.numerics.program import Program
-from vipc.numerics.signals import Signal, constant
+from vipc.numerics.signals import Signal, constant, symbol
 from vipc.numerics.stepper import DONE, REFUSED, Stepper
 from vipc.numerics.system import System
 from vipc.references.grid import BLOCK
@@ -34,7 +34,7 @@ class LinearEnv(TrackingEnv):
         self._program = Program(system, OUTPUTS, direct=["action"])
         self.stepper = Stepper.of(self._program, self.task.inputs, BLOCK)
         self.places = self._program.outputs
-        self._places = [self.places[name] for name in OUTPUTS[:-1]]
+        self._places = [self.places[name] for name in OUTPUTS[:-2]]
         self._places[1] = slice(self._places[1].start, self._places[1].start + len(self.initial_state))
 
     def _sampled(self, payload: float) -> LinearModel:
@@ -54,6 +54,8 @@ class LinearEnv(TrackingEnv):
         state, force = self.past_state(system), self.world.actuate(system, action, limited=limited)
         if self.world.state_noise.deviation.any():
             system.input("state_noise", len(self.initial_state))
+        if self.world.coulomb.any():
+            system.input("gripping", self.task.inputs)
         moves = {mass: self._moved(plant, state, force) for mass, plant in self._plants.items()}
         moved, spread = moves[min(moves)], np.ones((self.plant.states, 1))
         for lighter, heavier in pairwise(moves):  # the switch is 1 from the heavier payload up
@@ -79,7 +81,8 @@ class LinearEnv(TrackingEnv):
             return free
         # Friction is the force that would stop each joint within the step, as far as it reaches.
         velocity = self._velocity(plant)
-        return free - plant.B @ (np.linalg.pinv(velocity @ plant.B) @ velocity @ free).clip(-coulomb, coulomb)
+        stopping = (np.linalg.pinv(velocity @ plant.B) @ velocity @ free).clip(-coulomb, coulomb)
+        return free - plant.B @ (symbol("gripping", len(coulomb)) * stopping)
 
     def _velocity(self, plant: LinearModel) -> Array:
         """The map from the state to the joint velocities."""

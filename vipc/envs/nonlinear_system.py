@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Mapping
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -10,10 +11,12 @@ from vipc.checks import Array
 from vipc.envs.base import split_nominal
 from vipc.envs.imperfections import Payload
 from vipc.envs.stepped import SteppedEnv
-from vipc.errors import InputError
+from vipc.errors import DesignError, InputError
 from vipc.models.nonlinear import NonlinearModel
 
 LONGEST_STEP = 0.005  # seconds per Runge-Kutta step
+WIDEST_TURN = 0.1  # radians of the plant's fastest mode in one such step
+MOST_STEPS = 1000  # per sample, that the second rule may ask for
 
 
 class NonlinearSystemEnv(SteppedEnv):
@@ -38,7 +41,17 @@ class NonlinearSystemEnv(SteppedEnv):
             )
         self._model, self._payload = model, 0.0
         self._truth = self.true_model(0.0)
-        self._substeps = math.ceil(self.dt / LONGEST_STEP)
+        turns = self.dt * self._fastest_mode() / WIDEST_TURN
+        self._substeps = math.ceil(max(self.dt / LONGEST_STEP, min(turns, MOST_STEPS)))
+
+    def _fastest_mode(self) -> float:
+        """In rad/s, at the start. Zero where the model cannot be linearized."""
+        with suppress(DesignError, InputError, np.linalg.LinAlgError):
+            position, rest = self.initial_position, np.zeros(self.task.joints)
+            return float(
+                np.abs(np.linalg.eigvals(self._truth.linearize(position, self.task.speed, rest).A)).max()
+            )
+        return 0.0
 
     def true_model(self, payload: float) -> NonlinearModel:
         heavier = {"mass": self._model.values["mass"] + payload} if payload else {}

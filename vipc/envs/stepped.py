@@ -37,7 +37,7 @@ class SteppedEnv(TrackingEnv):
         outputs = [name for name in OUTPUTS if name != "applied"]
         self._sensing = Program(sensors, outputs, direct=["state"])
         self._sensors = Stepper.of(self._sensing, 2 * n, BLOCK)
-        self._places = [self._sensing.outputs[name] for name in outputs[:-1]]
+        self._places = [self._sensing.outputs[name] for name in outputs[:-2]]
 
     @abstractmethod
     def _place(self, state: Array) -> None:

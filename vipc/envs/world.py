@@ -98,7 +98,7 @@ class World:
         self.bursts = [(burst, self._on(burst.sensor, burst.size)) for burst in self.all(kinds.NoiseBurst)]
         self.freezes = [(freeze, self._on(freeze.sensor, 1.0)) for freeze in self.all(kinds.SensorFreeze)]
         steps = [self._on(each.sensor, each.step) for each in self.all(kinds.Quantization)]
-        self._resolution = np.max([np.zeros(self.outputs), *steps], axis=0)
+        self.resolution = np.max([np.zeros(self.outputs), *steps], axis=0)
 
     def all(self, kind: type[T]) -> list[T]:
         return [each for each in self.imperfections if isinstance(each, kind)]
@@ -143,12 +143,12 @@ class World:
         reading = output.delayed(self.sensor_delay)
         if self.biases or self.bursts or self.sensor_noise.deviation.any():
             reading += system.input("sensor_error", self.outputs)
-        if self._resolution.any():
-            coarse = self._resolution > 0
-            reading = (
-                reading * ~coarse
-                + apply("round", reading / np.where(coarse, self._resolution, 1)) * self._resolution
+        if self.resolution.any():
+            step, rounding = (
+                np.where(self.resolution > 0, self.resolution, 1),
+                system.input("rounding", self.outputs),
             )
+            reading = (1 - rounding) * reading + rounding * (apply("round", reading / step) * step)
         if self.freezes:
             frozen = system.input("frozen", self.outputs)
             reading = (1 - frozen) * reading + frozen * symbol("measurement", self.outputs, lag=1)
@@ -158,7 +158,7 @@ class World:
 class Schedule:
     """One episode's random and timed inputs. Ask for each name at successive times only."""
 
-    SENSING = ("sensor_error", "frozen")
+    SENSING = ("sensor_error", "frozen", "rounding")
 
     def __init__(self, world: World, seed: int) -> None:
         self._world, self._seed = world, seed
@@ -190,6 +190,8 @@ class Schedule:
             return self._draw(4, lambda: world.state_noise, count)
         if name == "frozen":  # there is no reading to keep before the first
             return (_during(world.freezes, times, world.outputs) > 0) & (times > 0)
+        if name in ("rounding", "gripping"):
+            return np.outer((world.resolution if name == "rounding" else world.coulomb) > 0, np.ones(count))
         if name == "held":
             return world.held(times)[None]
         return world.payload(times)[None]

@@ -12,9 +12,13 @@ from scipy.linalg import expm
 from vipc import limits
 from vipc.checks import Array, integer, number, numbers
 from vipc.errors import InputError
+from vipc.models.transfer import matrices_of
+from vipc.numerics.matrices import balance, unit_rows
 
 if TYPE_CHECKING:
     from vipc.noise import NoiseFilter
+
+AROUND = np.exp(0.25j * np.pi)  # times a frequency: leaving the imaginary axis smooths over resonances
 
 
 class LinearModel:
@@ -61,14 +65,14 @@ class LinearModel:
         if not hasattr(system, "to_ss"):
             raise InputError(f"system must be a python-control or SciPy linear system, got {system!r}.")
         try:
-            form = system.to_ss()
+            matrices = matrices_of(system)
         except (ValueError, NotImplementedError) as error:
             raise InputError(
                 f"The system has no state-space form ({error}). Give matrices or a proper system."
             ) from None
-        if form.dt is True:
+        if system.dt is True:
             raise InputError("The discrete system has no sample time (dt=True). Give its dt in seconds.")
-        return cls(form.A, form.B, form.C, form.D, dt=form.dt or None, tracked=tracked)
+        return cls(*matrices, dt=system.dt or None, tracked=tracked)
 
     def discretize(self, dt: float) -> LinearModel:
         """The exact model for an input that is held over each step."""
@@ -78,13 +82,33 @@ class LinearModel:
                     f"dt={dt:g} differs from the discrete model's dt={self.dt:g}. Use the model's."
                 )
             return self
-        n = self.states
-        held = expm(np.block([[self.A, self.B], [np.zeros((self.inputs, n + self.inputs))]]) * dt)
+        n, (A, sizes) = self.states, balance(self.A * dt)
+        B, strengths = unit_rows(self.B.T * dt / sizes)
+        with np.errstate(all="ignore"):
+            held = sizes[:, None] * expm(np.block([[A, B.T], [np.zeros((self.inputs, n + self.inputs))]]))[:n]
         if not np.isfinite(held).all():
             raise InputError(f"The model grows past the range of float64 within dt={dt:g}. Use a smaller dt.")
         model = copy.copy(self)
-        model.A, model.B, model.dt = held[:n, :n].copy(), held[:n, n:].copy(), dt
+        model.A, model.B, model.dt = held[:, :n] / sizes, held[:, n:] * strengths.T, dt
         return model
+
+    def state_response(self, s: Any, excitation: Array | None = None) -> Array:
+        """Of a discrete model: from the inputs, or the columns of `excitation`, to the states.
+
+        The result has one matrix for each complex frequency in `s`.
+        """
+        change, sizes = balance(self.A - np.eye(self.states))
+        shifted = np.expm1(np.asarray(s) * self.dt)[..., None, None] * np.eye(self.states) - change
+        excitation = self.B if excitation is None else excitation
+        return sizes[:, None] * np.linalg.solve(shifted, excitation / sizes[:, None])
+
+    def response(self, s: Any) -> Array:
+        """The transfer matrix of a discrete model without feedthrough, at each complex frequency in `s`."""
+        return self.C @ self.state_response(s)
+
+    def gain(self, frequency: Any) -> Array:
+        """The magnitude of that response around each frequency, in rad/s."""
+        return np.abs(self.response(frequency * AROUND))
 
     def __repr__(self) -> str:
         return (

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from vipc.checks import Array, number, numbers, vector
-from vipc.errors import InputError
+from vipc.errors import DesignError, InputError
 from vipc.models.dynamics import forces_along, mass_at
 from vipc.models.linear import LinearModel
 
@@ -30,12 +30,17 @@ class MechanicalModel(ABC):
     """The state and the measurement are the joint positions, then the joint velocities."""
 
     is_linear = False
+    sliding_speed = 0.0  # below it, the model's friction looks like enormous damping
 
     def __init__(self, joints: int, parameters: Sequence[Parameter]) -> None:
         self.joints = self.inputs = joints
         self.states = self.outputs = 2 * joints
         self.parameters = tuple(parameters)
         self.theta = np.array([parameter.value for parameter in parameters], dtype=float)
+
+    def learnable(self, pace: float) -> tuple[Parameter, ...]:
+        """The parameters, with spreads that suit a motion of about `pace` rad/s."""
+        return self.parameters
 
     @abstractmethod
     def body(self) -> Any:
@@ -76,8 +81,17 @@ class MechanicalModel(ABC):
         def rate(_: float, x: Array) -> Array:
             return np.concatenate([x[n:], self.forward_dynamics(x[:n], x[n:], action)])
 
-        span = (0.0, number("dt", dt, "positive"))
-        return solve_ivp(rate, span, vector("state", state, 2 * n), rtol=1e-9, atol=1e-12).y[:, -1]
+        start, span = vector("state", state, 2 * n), (0.0, number("dt", dt, "positive"))
+        size = np.abs(start) + span[1] * np.abs(rate(0.0, start))
+        if np.isfinite(size).all():
+            with np.errstate(all="ignore"):
+                solution = solve_ivp(rate, span, start, rtol=1e-9, atol=1e-12 * (size.max() or 1.0))
+            if solution.success:
+                return solution.y[:, -1]
+        raise DesignError(
+            f"The motion from the state {start.tolist()} does not stay finite for dt={dt:g}. "
+            "Check the model, or use a smaller dt."
+        )
 
     def impedance(self, position: Array, velocity: Array, acceleration: Array) -> tuple[Array, Array, Array]:
         """Local stiffness, damping and mass: the force's derivatives in position,
@@ -100,21 +114,3 @@ def second_order(stiffness: Array, damping: Array, mass: Array) -> LinearModel:
     zero, inverse = np.zeros_like(mass), np.linalg.inv(mass)
     A = np.block([[zero, np.eye(len(mass))], [-inverse @ stiffness, -inverse @ damping]])
     return LinearModel(A, np.vstack([zero, inverse]), tracked=range(len(mass)))
-
-
-def impedance_of(model: LinearModel) -> tuple[Array, Array, Array] | None:
-    """The inverse of `second_order`, for a model that has its form."""
-    n = model.joints
-    if (model.states, model.outputs, model.inputs) != (2 * n, 2 * n, n) or model.dt or model.D.any():
-        return None
-    identity = np.eye(2 * n)
-    measured = (identity == model.C).all() and model.tracked == list(range(n))
-    if (
-        not measured
-        or (model.A[:n] != identity[n:]).any()
-        or model.B[:n].any()
-        or not np.linalg.det(model.B[n:])
-    ):
-        return None
-    mass = np.linalg.inv(model.B[n:])
-    return -mass @ model.A[n:, :n], -mass @ model.A[n:, n:], mass

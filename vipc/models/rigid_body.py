@@ -30,6 +30,8 @@ class RigidBodyModel(MechanicalModel):
         compensated_payload: the kg whose weight it then cancels too; by default `payload`.
     """
 
+    sliding_speed = 1.0
+
     def __init__(
         self,
         linkage: Linkage,

@@ -20,19 +20,20 @@ class MassSpringDamperModel(MechanicalModel):
     is_linear = True
 
     def __init__(self, mass: float = 1.0, stiffness: float = 1.0, damping: float = 0.1) -> None:
-        self.mass = mass = number("mass", mass, "positive")
-        self.stiffness = stiffness = number("stiffness", stiffness)
-        self.damping = damping = number("damping", damping)
+        self.mass = number("mass", mass, "positive")
+        self.stiffness = number("stiffness", stiffness)
+        self.damping = number("damping", damping)
+        super().__init__(1, self.learnable(1.0))
+
+    def learnable(self, pace: float) -> tuple[Parameter, ...]:
         # A spring or damper told as absent may still be there, so spreads have a floor set by the mass.
-        super().__init__(
-            1,
-            [
-                Parameter("mass", mass, mass, mass / 20, mass * 100, changing=True),
-                Parameter(
-                    "stiffness", stiffness, 2 * (abs(stiffness) + mass), min(0, 10 * stiffness), np.inf
-                ),
-                Parameter("damping", damping, abs(damping) + mass, min(0, 10 * damping), np.inf),
-            ],
+        mass, stiffness, damping = self.mass, self.stiffness, self.damping
+        return (
+            Parameter("mass", mass, mass, mass / 20, mass * 100, changing=True),
+            Parameter(
+                "stiffness", stiffness, 2 * (abs(stiffness) + mass * pace**2), min(0, 10 * stiffness), np.inf
+            ),
+            Parameter("damping", damping, abs(damping) + mass * pace, min(0, 10 * damping), np.inf),
         )
 
     def body(self) -> Spring:

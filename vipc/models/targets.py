@@ -8,10 +8,13 @@ import numpy as np
 from vipc.checks import Array
 from vipc.errors import DesignError
 from vipc.models.linear import LinearModel
+from vipc.models.scales import Scales
+from vipc.numerics.matrices import unit_rows
 from vipc.references.base import Reference
 from vipc.references.grid import sample_grid, worth_keeping
 
 ORDER = 3  # the highest derivative of the reference that is used
+BLOCKED = 1e-11  # a direction this much weaker than the strongest is a zero of the plant
 
 
 class Targets:
@@ -22,9 +25,9 @@ class Targets:
     a zero slower than `fastest`, in rad/s, only its first term is kept.
     """
 
-    def __init__(self, plant: LinearModel, second_order: bool, fastest: float = 0.0) -> None:
+    def __init__(self, plant: LinearModel, scales: Scales, second_order: bool, fastest: float = 0.0) -> None:
         assert plant.dt is not None
-        self.plant, self.dt, self.second_order = plant, plant.dt, second_order
+        self.plant, self.dt, self.second_order, self._scales = plant, plant.dt, second_order, scales
         self._kept: tuple[Any, Array] = None, np.empty(0)
         n, inverse = plant.states, self._inverse(0.0).real
         terms = [inverse[:, n:]]
@@ -35,15 +38,28 @@ class Targets:
         # From one term to the next, the series grows by the time constant of the slowest zero.
         self.truncated = not second_order and np.abs(np.linalg.eigvals(inverse[:n, :n])).max() * fastest > 1
         self.series[1:] *= not self.truncated
-        self.series[np.abs(self.series) < 1e-15 * np.abs(self.series).max(axis=(1, 2), keepdims=True)] = 0
 
     def _inverse(self, frequency: float) -> Array:
-        plant = self.plant
-        shifted = (plant.A - np.exp(1j * frequency * self.dt) * np.eye(plant.states)) / self.dt
-        outputs = [plant.C[plant.tracked], np.zeros((plant.joints, plant.inputs))]
-        return np.linalg.pinv(
-            np.block([[shifted, plant.B / self.dt], outputs]), rtol=1e-14 if self.second_order else 1e-11
-        )
+        """From an added rate of the state, then the tracked outputs, to the state and input of that motion.
+
+        The dynamics hold exactly. With too few inputs the outputs are as near as can be, and with
+        spare ones the inputs are as small as can be, each relative to its own scale.
+        """
+        plant, scales, n = self.plant, self._scales, self.plant.states
+        sizes = np.concatenate([scales.states, scales.actions])
+        shifted = plant.A - np.eye(n) - np.expm1(1j * frequency * self.dt) * np.eye(n)
+        dynamics = np.hstack([shifted, plant.B]) / self.dt
+        dynamics, rows = unit_rows(dynamics * sizes)
+        outputs = np.pad(plant.C[plant.tracked], ((0, 0), (0, plant.inputs))) * sizes / scales.size[:, None]
+        some, free = _solve_and_null(dynamics)
+        solution = np.hstack([some / rows.T, np.zeros((len(sizes), plant.joints))])
+        wanted = np.hstack([np.zeros((plant.joints, n)), np.diag(1 / scales.size)])
+        steer, spare = _solve_and_null(outputs @ free, np.linalg.norm(outputs))
+        solution += free @ steer @ (wanted - outputs @ solution)
+        if spare.size:
+            spare = free @ spare
+            solution -= spare @ _solve_and_null(spare[n:], 1.0)[0] @ solution[n:]
+        return sizes[:, None] * solution
 
     def _series_gain(self, frequency: float) -> Array:
         s = 1j * frequency
@@ -59,19 +75,15 @@ class Targets:
 
     def check(self, reference: Reference) -> None:
         """Refuse a reference at a frequency that a zero of the plant blocks."""
-        plant, spectrum = self.plant, reference.spectrum()
+        plant, size, spectrum = self.plant, self._scales.size, reference.spectrum()
         if (
             self.second_order or plant.joints > plant.inputs
         ):  # with too few inputs, least squares is the best there is
             return
         for frequency, amplitude in zip(*spectrum, strict=True) if spectrum else [(0.0, np.ones(1))]:
             wanted = amplitude * np.ones(plant.joints)
-            state, action = np.split(self.gain(frequency) @ wanted, [plant.states])
-            drift = (plant.A @ state + plant.B @ action - np.exp(1j * frequency * self.dt) * state) / self.dt
-            if (
-                np.abs([*drift, *(plant.C[plant.tracked] @ state - wanted)]).max()
-                > 1e-3 * np.abs(wanted).max()
-            ):
+            reached = plant.C[plant.tracked] @ (self.gain(frequency) @ wanted)[: plant.states]
+            if np.abs((reached - wanted) / size).max() > 1e-3 * np.abs(wanted / size).max():
                 motion = f"a sinusoid of {abs(frequency):g} rad/s" if frequency else "a constant"
                 raise DesignError(
                     f"No input makes the tracked outputs follow {motion}, "
@@ -100,3 +112,10 @@ class Targets:
                 missing, np.exp(1j * frequency * self.dt * np.arange(first, first + count))
             ).real
         return targets
+
+
+def _solve_and_null(matrix: Array, largest: float | None = None) -> tuple[Array, Array]:
+    """The pseudo-inverse and a basis of the null space. Weak is what lies far below `largest`."""
+    left, strengths, right = np.linalg.svd(matrix)
+    rank = int((strengths > BLOCKED * (largest or strengths[0])).sum())
+    return (right[:rank].conj().T / strengths[:rank]) @ left[:, :rank].conj().T, right[rank:].conj().T

@@ -8,11 +8,16 @@ import numpy as np
 from scipy.linalg import block_diag
 
 from vipc import limits
-from vipc.checks import Array, integer, number, vector
+from vipc.checks import Array, integer, number, numbers, vector
 from vipc.errors import InputError
 from vipc.models.linear import LinearModel
-from vipc.models.mechanical import MechanicalModel, impedance_of, second_order
+from vipc.models.linear_mechanics import LinearMechanics, mechanics_of
+from vipc.models.mechanical import MechanicalModel, second_order
+from vipc.models.scales import Scales, scales_of, state_sizes
+from vipc.numerics.hidden_modes import without_hidden_modes
+from vipc.numerics.system import UNIT_CIRCLE
 from vipc.references import Reference, as_reference
+from vipc.references.extent import Extent, extent_of
 
 Model = LinearModel | MechanicalModel
 
@@ -29,6 +34,8 @@ class Task:
         velocity_noise: the same on each other output.
         force_noise: the same on each input.
         sensor_delay, action_delay: known delays, in samples.
+        initial_state, duration: where the plant starts and for how many seconds it runs, if known.
+            They serve only to tell the size of the job, from which defaults follow.
     """
 
     def __init__(
@@ -43,6 +50,8 @@ class Task:
         force_noise: Any = 0.0,
         sensor_delay: int = 0,
         action_delay: int = 0,
+        initial_state: Any = None,
+        duration: float | None = None,
     ) -> None:
         if not isinstance(model, LinearModel | MechanicalModel):
             raise InputError(
@@ -50,8 +59,10 @@ class Task:
             )
         self.model = model
         self.joints, self.inputs, self.outputs = model.joints, model.inputs, model.outputs
-        self.reference = as_reference(reference, self.joints)
         self.dt = number("dt", dt, "positive")
+        self.reference = as_reference(reference, self.joints).sampled_every(self.dt)
+        self.duration = None if duration is None else number("duration", duration, "positive")
+        self.initial_state = None if initial_state is None else checked_state(initial_state, model)
         self.action_limit = vector("action_limit", action_limit, self.inputs, "positive", infinite=True)
         self.tracked, self.untracked = split_outputs(model)
         self.measurement_noise = np.empty(self.outputs)
@@ -71,35 +82,77 @@ class Task:
         return self.reference(0.0) * np.ones(self.joints)
 
     @cached_property
+    def origin(self) -> Array:
+        """Where the job is measured from: zero on a linear plant, and the reference's start on others."""
+        return self.start * (isinstance(self.model, MechanicalModel) and not self.model.is_linear)
+
+    @cached_property
+    def extent(self) -> Extent:
+        return extent_of(self.reference, self.origin, self.dt, self.duration)
+
+    @cached_property
+    def scales(self) -> Scales:
+        return scales_of(self)
+
+    @cached_property
+    def mechanics(self) -> MechanicalModel | None:
+        """The model as forces on joints, if it is one and the measurement is positions, then velocities."""
+        return mechanics_of(self.model) if isinstance(self.model, LinearModel) else self.model
+
+    @property
+    def motion_units(self) -> Array:
+        """Of a mechanical plant, the factors that turn a measurement into positions and their rates."""
+        mechanics, ones = self.mechanics, np.ones(self.joints)
+        return np.append(ones, mechanics.velocity_unit if isinstance(mechanics, LinearMechanics) else ones)
+
+    @cached_property
+    def speed(self) -> Array:
+        """Per joint of a mechanical model, a speed at which its damping is typical of the job."""
+        speed = np.maximum(self.extent.size * self.extent.pace, getattr(self.model, "sliding_speed", 0.0))
+        return np.where(speed > 0, speed, speed.max() or 1.0)
+
+    @cached_property
     def impedance(self) -> tuple[Array, Array, Array] | None:
-        """Stiffness, damping and mass at the start, if the measurement is positions and then velocities."""
-        model, n = self.model, self.joints
-        if isinstance(model, LinearModel):
-            return impedance_of(model)
-        rest = np.zeros(n)
-        stiffness, _, mass = model.impedance(self.start, rest, rest)
-        # Taken in motion, both ways: at rest, Coulomb friction looks like enormous damping.
-        damping = np.mean([model.impedance(self.start, rest + speed, rest)[1] for speed in (1, -1)], axis=0)
+        """Stiffness, damping and mass at the start, of a mechanical plant."""
+        model, rest = self.mechanics, np.zeros(self.joints)
+        if model is None:
+            return None
+        stiffness, damping, mass = model.impedance(self.start, rest, rest)
+        if not model.is_linear:  # in motion, both ways: at rest, Coulomb friction looks like enormous damping
+            damping = np.mean([model.impedance(self.start, v, rest)[1] for v in (self.speed, -self.speed)], 0)
         return stiffness, damping, mass
 
     @cached_property
-    def plant(self) -> LinearModel:
-        """The discrete linear model that designs start from."""
+    def full_plant(self) -> LinearModel:
+        """The discrete linear model, with all its states."""
         if isinstance(self.model, LinearModel):
             return sampled(self.model, self.dt)
         assert self.impedance is not None
         return second_order(*self.impedance).discretize(self.dt)
 
+    @cached_property
+    def plant(self) -> LinearModel:
+        """The discrete linear model that designs start from."""
+        return self.full_plant if self.mechanics else visible_part(self.full_plant, self.initial_state)
+
     def following(self, reference: Reference) -> "Task":
         """The same task with another reference."""
         task = copy.copy(self)
-        for name in ("start", "impedance", "plant"):
-            vars(task).pop(name, None)
-        task.reference = as_reference(reference, self.joints)
+        for name, attribute in vars(Task).items():
+            if isinstance(attribute, cached_property):
+                vars(task).pop(name, None)
+        task.reference = as_reference(reference, self.joints).sampled_every(self.dt)
         return task
 
     def __repr__(self) -> str:
         return f"Task({self.model!r}, reference={str(self.reference)!r}, dt={self.dt:g})"
+
+
+def checked_state(state: Any, model: Model) -> Array:
+    values = numbers("initial_state", state)
+    if values.size != model.states:
+        raise InputError(f"initial_state must be a list of {model.states} numbers, got {state!r}.")
+    return values.ravel()
 
 
 def split_outputs(model: Model) -> tuple[list[int], list[int]]:
@@ -120,6 +173,23 @@ def sampled(model: LinearModel, dt: float) -> LinearModel:
     A = block_diag(model.A, np.zeros((model.inputs, model.inputs)))
     B, C = np.vstack([model.B, np.eye(model.inputs)]), np.hstack([model.C, model.D])
     return LinearModel(A, B, C, dt=dt, tracked=model.tracked)
+
+
+def visible_part(plant: LinearModel, initial_state: Array | None) -> LinearModel:
+    """A discrete plant without the modes that neither decay nor grow, and never show in an output."""
+    start = np.zeros(0) if initial_state is None else initial_state
+    excitation = np.column_stack([plant.B, np.pad(start, (0, plant.states - len(start)))])
+    change = plant.A - np.eye(plant.states)
+    rates = np.linalg.eigvals(change)
+    spread = 1e-7 * np.abs(rates).max() + UNIT_CIRCLE - 1  # round-off moves a repeated pole this far
+    if not (np.abs(np.abs(rates + 1) - 1) < spread).any():
+        return plant
+    A, B, C = without_hidden_modes(
+        change, excitation, plant.C, state_sizes(plant), lambda rate: abs(abs(rate + 1) - 1) < spread
+    )
+    if not 0 < len(A) < plant.states:
+        return plant
+    return LinearModel(np.eye(len(A)) + A, B[:, :-1], C, dt=plant.dt, tracked=plant.tracked)
 
 
 def task_of(source: Any) -> Task:

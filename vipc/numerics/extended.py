@@ -5,6 +5,7 @@ reports costs below the optimum. Arithmetic on these arrays belongs inside an `@
 """
 
 import functools
+import threading
 from collections.abc import Callable
 from typing import Any, ParamSpec, TypeVar
 
@@ -17,6 +18,7 @@ BITS = 256
 _DOUBLINGS = 90
 P = ParamSpec("P")
 R = TypeVar("R")
+_precision = threading.RLock()  # python-flint has one precision for the whole process
 
 
 def extended(function: Callable[P, R]) -> Callable[P, R]:
@@ -24,7 +26,7 @@ def extended(function: Callable[P, R]) -> Callable[P, R]:
 
     @functools.wraps(function)
     def run(*arguments: P.args, **keywords: P.kwargs) -> R:
-        with ctx.workprec(BITS):
+        with _precision, ctx.workprec(BITS):
             return function(*arguments, **keywords)
 
     return run

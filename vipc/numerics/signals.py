@@ -51,6 +51,10 @@ class Signal:
     def _map(self, size: int, change: Callable[[Array], Array]) -> Signal:
         return Signal(size, {source: change(matrix) for source, matrix in self.terms.items()})
 
+    def transformed(self, function: Callable[[Array], Array]) -> Signal:
+        """Apply a linear function that keeps the size, such as solving a system of equations."""
+        return self._map(self.size, function)
+
     def __add__(self, other: Any) -> Signal:
         other = _lift(other, self.size)
         if other.size != self.size:

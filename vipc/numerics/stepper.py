@@ -10,7 +10,7 @@ from vipc.numerics.machine import Machine, advance
 from vipc.numerics.program import Program
 
 REFUSED, DONE, RUNAWAY = range(3)
-LARGEST = 1e12
+LARGEST = 1e100  # past this, products of values leave the range of float64
 
 
 @generic

@@ -90,6 +90,13 @@ class System:
             for source in equation.sources()
         )
 
+    @property
+    def is_finite(self) -> bool:
+        signals = list(self.equations.values())
+        for source in [source for signal in signals for source in signal.sources()]:
+            signals += source.operands if isinstance(source, Operation) else ()
+        return all(np.isfinite(matrix).all() for signal in signals for matrix in signal.terms.values())
+
     def state_space(self, outputs: Sequence[str]) -> StateSpace:
         """The linear form, for signals too small to reach a limit. The last input, "one", is constant."""
         depths = self.depths(outputs)

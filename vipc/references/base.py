@@ -47,6 +47,10 @@ class Reference(ABC):
         rows = self.sample(times.ravel())[integer("derivative", derivative, 0, 2)]
         return rows.reshape(*times.shape, self.joints)
 
+    def sampled_every(self, dt: float) -> "Reference":
+        """Itself, made ready for a loop with this time step."""
+        return self
+
     def describe(self) -> str:
         """A short text for tables and legends."""
         return type(self).__name__

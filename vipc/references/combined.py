@@ -1,5 +1,7 @@
 """References made of other references."""
 
+import copy
+
 import numpy as np
 
 from vipc.checks import Array
@@ -21,6 +23,14 @@ class _Combination(Reference):
         for part, columns in zip(self.parts, self._columns, strict=True):
             samples[:, :, columns] += part.sample(times)
         return samples
+
+    def sampled_every(self, dt: float) -> Reference:
+        parts = [part.sampled_every(dt) for part in self.parts]
+        if parts == self.parts:
+            return self
+        combination = copy.copy(self)
+        combination.parts = parts
+        return combination
 
     def spectrum(self) -> Spectrum | None:
         frequencies, amplitudes = [], []

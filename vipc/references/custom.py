@@ -1,5 +1,6 @@
 """References that the user's own code supplies."""
 
+import copy
 from collections.abc import Callable
 from typing import Any
 
@@ -11,7 +12,6 @@ from vipc.references.base import Reference, at_rest, per_joint
 
 Function = Callable[[float], Any]
 
-_SPACING = 2.0**-10  # s; a power of two, so that the shifted times are nearly exact
 _CENTERED = np.arange(-2.0, 3.0)
 _FOURTH_DIFFERENCE = np.array([1.0, -4.0, 6.0, -4.0, 1.0])
 
@@ -20,8 +20,10 @@ class FunctionReference(Reference):
     """A function of one time in seconds that returns a number, or one per joint.
 
     Derivatives that are not given come from five-point differences, which look to one side
-    at a jump or a corner and just after time zero.
+    at a jump or a corner and just after time zero. In a loop, the points are about `dt` apart.
     """
+
+    _spacing = 2.0**-10  # s; a power of two, so that the shifted times are nearly exact
 
     def __init__(
         self, position: Function, velocity: Function | None = None, acceleration: Function | None = None
@@ -47,6 +49,14 @@ class FunctionReference(Reference):
             samples[2] = self._values(self.acceleration, times)
         return samples
 
+    def sampled_every(self, dt: float) -> Reference:
+        spacing = 2.0 ** round(np.log2(dt))
+        if spacing == self._spacing:
+            return self
+        reference = copy.copy(self)
+        reference._spacing = spacing
+        return reference
+
     def describe(self) -> str:
         name = getattr(self.position, "__name__", "<lambda>")
         return "function" if name == "<lambda>" else f"{name}(t)"
@@ -66,27 +76,27 @@ class FunctionReference(Reference):
 
     def _differences(self, function: Function, times: Array) -> Array:
         """The function and its first two derivatives."""
-        samples = np.empty((3, len(times), self.joints))
+        samples, spacing = np.empty((3, len(times), self.joints)), self._spacing
         roughness = np.full((len(times), self.joints), np.inf)
 
         def try_stencil(rows: Array, nodes: Array) -> Array:
             """Keep its result where it is the smoothest so far, and tell which rows it finds rough."""
-            values = self._values(function, times[rows, None] + _SPACING * nodes)
+            values = self._values(function, times[rows, None] + spacing * nodes)
             center = values[:, nodes == 0]
             weights = np.linalg.inv(np.vander(nodes, increasing=True))[1:3]
             slope, curve = np.einsum("dn,tnj->dtj", weights, values - center)
             rough = np.abs(_FOURTH_DIFFERENCE @ values)
-            found = [center[:, 0], slope / _SPACING, 2 * curve / _SPACING**2]
+            found = [center[:, 0], slope / spacing, 2 * curve / spacing**2]
             samples[:, rows] = np.where(rough < roughness[rows], found, samples[:, rows])
             roughness[rows] = np.minimum(rough, roughness[rows])
             return (rough > 1e-3 * np.ptp(values, axis=1) + 1e-12 * np.abs(center[:, 0])).any(axis=1)
 
-        starting = (times >= 0) & (times < 2 * _SPACING)  # the function may be undefined before zero
+        starting = (times >= 0) & (times < 2 * spacing)  # the function may be undefined before zero
         try_stencil(np.flatnonzero(starting), _CENTERED + 2)
         rows = np.flatnonzero(~starting)
         rows = rows[try_stencil(rows, _CENTERED)]
         try_stencil(rows, _CENTERED + 2)
-        try_stencil(rows[(times[rows] < 0) | (times[rows] >= 4 * _SPACING)], _CENTERED - 2)
+        try_stencil(rows[(times[rows] < 0) | (times[rows] >= 4 * spacing)], _CENTERED - 2)
         return samples
 
 

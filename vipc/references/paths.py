@@ -43,7 +43,7 @@ class SplinePath(Reference):
     def sample(self, times: Array) -> Array:
         inside = np.clip(times, *self._span)
         samples = np.array([self._spline(inside, derivative) for derivative in range(3)])
-        samples[1:, np.abs(inside - times) > 1e-9] = 0.0
+        samples[1:, np.abs(inside - times) > 1e-12 * np.abs(self._span).max()] = 0.0
         return samples
 
 

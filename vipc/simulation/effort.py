@@ -50,7 +50,7 @@ class Need:
     def allowed(self) -> Array:
         """Per input, the largest fair RMS excess. Infinite where the reference cannot be followed."""
         limit = self._env.world.action_limit
-        floor = SHARE_OF_LIMIT * np.where(np.isfinite(limit), limit, Frame(self._env.task).authority)
+        floor = SHARE_OF_LIMIT * np.where(np.isfinite(limit), limit, self._env.task.scales.authority)
         fair = np.maximum(SHARE_OF_NEED * np.sqrt(self._squares / self._count), floor)
         return fair if self._reachable else np.full_like(fair, np.inf)
 

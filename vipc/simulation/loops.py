@@ -12,7 +12,7 @@ from vipc.envs.base import TrackingEnv
 from vipc.errors import InputError
 from vipc.models.linear import LinearModel
 from vipc.models.loop import close_loop
-from vipc.models.task import Model, Task, sampled
+from vipc.models.task import Model, Task, sampled, visible_part
 from vipc.numerics.system import System
 
 POINTS = 6  # along the reference, for each payload, where a nonlinear plant is linearized
@@ -106,5 +106,6 @@ def _loop(env: TrackingEnv, design: Design, truth: Model, motion: Motion) -> Loo
     if form is None:
         return None
     plant = sampled(truth if isinstance(truth, LinearModel) else truth.linearize(*motion), env.dt)
+    plant = visible_part(plant, env.initial_state) if isinstance(truth, LinearModel) else plant
     system = close_loop(form[0], plant, env.world.sensor_delay, env.world.action_delay, form[1])
     return Loop(system, form[1], None if _exact(truth, design) else motion, truth)

@@ -14,7 +14,7 @@ from vipc.models.linear import LinearModel
 from vipc.noise import generalized_precision
 from vipc.numerics import extended as xp
 from vipc.numerics.continuous import ContinuousSystem, beside, derivative_filter, feed_back, series, static
-from vipc.numerics.matrices import square_matrix
+from vipc.numerics.matrices import natural_units, rank, square_matrix
 from vipc.numerics.signals import Signal, stack, symbol
 
 # What stands for the inputs in the free energy: sections 3-1-1, 3-1-2, and the two variants of 3-1-3.
@@ -185,11 +185,13 @@ class GeneralizedModel:
             powers = [plant.C @ np.linalg.matrix_power(-held, j + 1) @ plant.B for j in range(blocks)]
             shifted = (np.kron(np.eye(blocks, k=j), power) for j, power in enumerate(powers))
             return np.kron(np.eye(blocks), plant.D) - sum(shifted)
-        rounding = 1e-12 * (abs(plant.D) + abs(plant.C) @ abs(held) @ abs(plant.B)).max()
-        rank = np.linalg.matrix_rank(gain, tol=rounding)
-        if rank < plant.inputs and self.formulation != "known":
+        rounding = 1e-12 * (abs(plant.D) + abs(plant.C) @ abs(held) @ abs(plant.B))
+        rows, columns = natural_units(rounding)
+        units = rows[:, None] / columns
+        moved = np.linalg.matrix_rank(gain / units, tol=(rounding / units).max())
+        if moved < plant.inputs and self.formulation != "known":
             raise DesignError(
-                f"The steady-state gain D - C A^-1 B has rank {rank}, below the {plant.inputs} inputs, so "
+                f"The steady-state gain D - C A^-1 B has rank {moved}, below the {plant.inputs} inputs, so "
                 "part of the action would never move, whatever the rates. Remove redundant inputs, "
                 'measure more outputs, or use formulation="known".'
             )
@@ -206,7 +208,7 @@ def held_state_gain(plant: LinearModel, forward_dynamics: Any) -> Array:
     """Minus the inverse of the forward model's dynamics: the state at which a constant push settles."""
     given = plant.A if forward_dynamics is None else forward_dynamics
     dynamics = square_matrix("forward_dynamics", given, plant.states)
-    if np.linalg.matrix_rank(dynamics) < plant.states:
+    if rank(dynamics) < plant.states:
         name = "A" if forward_dynamics is None else "forward_dynamics"
         raise DesignError(
             f"The forward model is singular: {name} has a pole at 0, so no steady-state gain exists. "

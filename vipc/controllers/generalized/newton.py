@@ -4,6 +4,7 @@ import numpy as np
 
 from vipc.controllers.generalized.equations import GeneralizedModel, Rates
 from vipc.models.linear import LinearModel
+from vipc.numerics.matrices import pseudo_inverse
 
 
 def newton_rates(
@@ -16,10 +17,10 @@ def newton_rates(
     precision = trust * np.diag(np.resize(np.where(evidence > 0, evidence, 1), size))
     energy, gain = model.free_energy(precision), model.forward_model
     state, belief = (
-        belief_speed * np.linalg.pinv(energy.curvature(name)) if name in model.sizes else 1.0
+        belief_speed * pseudo_inverse(energy.curvature(name)) if name in model.sizes else 1.0
         for name in ("state_belief", "input_belief")
     )
-    action = np.linalg.pinv(gain.T @ model.measurement_precision @ gain + energy.curvature("action"))
+    action = pseudo_inverse(gain.T @ model.measurement_precision @ gain + energy.curvature("action"))
     return model.checked(Rates(state, belief, action_speed * action, precision))
 
 

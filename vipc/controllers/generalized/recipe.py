@@ -6,17 +6,18 @@ from typing import Any
 import numpy as np
 
 from vipc import limits
-from vipc.checks import number, vector
+from vipc.checks import Array, number, vector
 from vipc.controllers.design import Design, Recipe
 from vipc.controllers.feed import Feed
 from vipc.controllers.frame import Frame
 from vipc.controllers.free_energy import FreeEnergy, Term
-from vipc.controllers.generalized.equations import GeneralizedModel, Rates
+from vipc.controllers.generalized.equations import GeneralizedModel, Rates, continuous_plant
 from vipc.controllers.generalized.newton import natural_speed
 from vipc.controllers.generalized.nominal_loop import NominalLoop
 from vipc.controllers.settings import Setting, Settings
 from vipc.errors import DesignError
 from vipc.models.linear import LinearModel
+from vipc.models.scales import excursions
 from vipc.models.task import Task
 from vipc.noise import GaussianNoise, generalized_precision
 from vipc.numerics.continuous import derivative_filter
@@ -40,8 +41,11 @@ SETTINGS = {
     "forward_dynamics": Setting("the matrix that stands for A in the forward model"),
     "process_precision": Setting("Pw; by default that of the model's process_noise"),
     "measurement_precision": Setting("Pz; by default that of the model's measurement_noise"),
-    "smoothness": Setting(
-        "where the model declares no noise, assume unit Gaussian noise this smooth, in seconds"
+    "smoothness": Setting("where the model declares no noise, assume Gaussian noise this smooth, in seconds"),
+    "relative_noise": Setting(
+        "that noise is as large as each signal, not 1; true unless a rate is given",
+        structural=True,
+        unit=True,
     ),
     "trust_last_motion": Setting("keep the motion error of the highest derivative", structural=True),
     "shift_action": Setting("let a generalized action drift like derivatives", structural=True),
@@ -85,7 +89,7 @@ def build(task: Task, settings: Settings) -> Design:
 
 def _model(task: Task, settings: Settings) -> GeneralizedModel:
     rest = np.zeros(task.joints)
-    plant = (
+    plant = continuous_plant(
         task.model if isinstance(task.model, LinearModel) else task.model.linearize(task.start, rest, rest)
     )
     order, trust = settings.count("order", 2, limits.ORDER, low=0), settings.flag("trust_last_motion", True)
@@ -95,15 +99,19 @@ def _model(task: Task, settings: Settings) -> GeneralizedModel:
             f"At order {order}, the generalized controller of this plant has {size} states, and the limit is "
             f"{limits.GENERALIZED_STATES}. Lower the order, or reduce the model."
         )
-    precisions = {}
-    for kind, channels, highest in (
-        ("process", plant.states, order - (not trust)),
-        ("measurement", plant.outputs, order),
+    speed, precisions = natural_speed(plant), {}
+    # Given rates were found for noise of size 1. The default ones must suit any units.
+    relative = settings.flag("relative_noise", not settings.given.keys() & set(Rates._fields))
+    states, outputs = _signal_sizes(task, plant, speed)
+    for kind, sizes, highest in (
+        ("process", states * speed, order - (not trust)),
+        ("measurement", outputs, order),
     ):
         precision = settings.other(f"{kind}_precision", None)
         if precision is None and not getattr(plant, f"{kind}_noise"):
-            assumed = GaussianNoise(1.0, settings.other("smoothness", 3 / natural_speed(plant)))
-            precision = generalized_precision([assumed] * channels, max(highest, 0))
+            smoothness = settings.other("smoothness", 3 / speed)
+            assumed = [GaussianNoise(size if relative else 1.0, smoothness) for size in sizes]
+            precision = generalized_precision(assumed, max(highest, 0))
         precisions[f"{kind}_precision"] = precision
     return GeneralizedModel(
         plant,
@@ -114,6 +122,14 @@ def _model(task: Task, settings: Settings) -> GeneralizedModel:
         shift_action=settings.flag("shift_action", False),
         **precisions,
     )
+
+
+def _signal_sizes(task: Task, plant: LinearModel, speed: float) -> tuple[Array, Array]:
+    """Of the states and the outputs, as the plant moves at its own speed over the size of the job."""
+    states, outputs = excursions(task.full_plant, task.scales.authority, speed)
+    share = (task.scales.size / np.where(outputs > 0, outputs, np.inf)[task.tracked]).max()
+    states, outputs = share * states[: plant.states], share * outputs
+    return np.where(states > 0, states, 1.0), np.where(outputs > 0, outputs, task.scales.outputs)
 
 
 def _prior_function(prior: Any, inputs: int) -> Callable[[float], Any] | None:

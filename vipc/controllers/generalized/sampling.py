@@ -34,7 +34,7 @@ def sample(system: ContinuousSystem, dt: float) -> Sampled:
     """
     A, B, C, _ = system
     n, inputs = B.shape
-    shift = 1.0
+    shift = 1e-3 / dt
     while (covariances := xp.stationary_covariances(A - shift * np.eye(n), B)) is None:
         shift *= 10
     factor = xp.cholesky(covariances[0] + np.diag(1e-40 * np.diag(covariances[0]) + 1e-60))
@@ -43,7 +43,7 @@ def sample(system: ContinuousSystem, dt: float) -> Sampled:
     ramp = np.vstack([np.hstack([A * dt, B * dt, 0 * B]), np.eye(2 * inputs, n + 2 * inputs, k=n + inputs)])
     transition, held, present = np.split(xp.exponential(ramp)[:n], [n, n + inputs], axis=1)
     # An integrator's infinite response has opposite signs on the two sides of s = 0.
-    above, below = (xp.product(xp.inverse(s * np.eye(n) - A), B) for s in (1e-18, -1e-18))
+    above, below = (xp.product(xp.inverse(s * np.eye(n) - A), B) for s in (1e-21 / dt, -1e-21 / dt))
     at_rest = (above + below) / 2
     matrices = transition, held - present, present, xp.product(C, factor), at_rest, factor, whiten
     return Sampled(*(matrix.astype(float) for matrix in matrices))

@@ -19,6 +19,7 @@ from vipc.controllers.generalized.newton import natural_speed, newton_rates
 from vipc.errors import DesignError
 from vipc.models.linear import LinearModel
 from vipc.numerics.continuous import ContinuousSystem
+from vipc.numerics.matrices import rank
 from vipc.tuning.generalized.affine import UnstableError
 from vipc.tuning.generalized.carrier import carrier_of
 from vipc.tuning.generalized.embedding import embeddings
@@ -106,7 +107,7 @@ def tune_generalized(
         model_options: `forward_dynamics`, the precisions and `trust_last_motion` of `GeneralizedModel`.
     """
     model = GeneralizedModel(plant, order, "estimated", **model_options)
-    if np.linalg.matrix_rank(plant.A) < plant.states:
+    if rank(plant.A) < plant.states:
         raise DesignError(
             "A has a pole at 0. A state at rest anywhere then makes no prediction error, so no rates move "
             "that pole. Tune for a model with a slight leak, such as A - 0.01 I."

@@ -1,5 +1,6 @@
 """Frequency responses of a closed loop, and the margins at the plant's input."""
 
+from abc import ABC, abstractmethod
 from collections.abc import Callable
 from typing import NamedTuple
 
@@ -13,7 +14,49 @@ from vipc.numerics.system import StateSpace
 SCHUR_FROM = 32  # states; past this, one decomposition beats one solve per frequency
 
 
-class Response:
+class Sensitivity(ABC):
+    """From a disturbance at the plant's input to that input, at frequencies in rad/s."""
+
+    dt: float
+    largest_gain = 1e7  # where the loop gain is higher, errors decide its phase
+
+    @abstractmethod
+    def matrix(self, frequencies: Array) -> Array:
+        """Shape (*batch, frequencies, inputs, inputs)."""
+
+    @abstractmethod
+    def grid(self, points: int) -> Array:
+        """Increasing frequencies up to Nyquist's."""
+
+    def sensitivity(self, frequencies: Array) -> Array:
+        """How much a disturbance at the plant's input is amplified there: on the worst input,
+        or on all together.
+
+        Unlike the largest singular value, neither depends on the units of the inputs.
+        """
+        S = self.matrix(frequencies)
+        single = np.abs(np.diagonal(S, axis1=-2, axis2=-1)).max(axis=-1)
+        return single if S.shape[-1] == 1 else np.maximum(single, np.abs(np.linalg.eigvals(S)).max(axis=-1))
+
+    def sensitivity_peak(self, points: int = 60) -> Array:
+        """The best of a grid, refined twice around it. Works on a batch."""
+        frequencies = self.grid(points)
+        values = self.sensitivity(frequencies)
+        peak, spacing = values.max(axis=-1), np.log(frequencies[..., -1:] / frequencies[..., :1]) / points
+        for width in (spacing, spacing / 4):
+            center = np.take_along_axis(frequencies, values.argmax(axis=-1)[..., None], axis=-1)
+            frequencies = np.minimum(center * np.exp(width * np.linspace(-1, 1, 9)), np.pi / self.dt)
+            values = self.sensitivity(frequencies)
+            peak = np.maximum(peak, values.max(axis=-1))
+        return peak
+
+    def loop_gain(self, frequencies: Array) -> Array:
+        """Of each input with the other loops closed, shape (frequencies, inputs)."""
+        with np.errstate(all="ignore"):
+            return 1 / np.diagonal(self.matrix(frequencies), axis1=-2, axis2=-1) - 1
+
+
+class Response(Sensitivity):
     """A state-space form's transfer matrices at frequencies in rad/s."""
 
     def __init__(self, form: StateSpace, dt: float) -> None:
@@ -45,32 +88,8 @@ class Response:
         spread = np.broadcast_to(spread, (*rates.shape[:-1], points))
         return np.sort(np.concatenate([spread, np.maximum(np.abs(rates.imag), slowest)], axis=-1))
 
-    def sensitivity(self, frequencies: Array) -> Array:
-        """How much a disturbance at the plant's input is amplified there: on the worst input,
-        or on all together.
-
-        Unlike the largest singular value, neither depends on the units of the inputs.
-        """
-        S = self(frequencies, "plant_input", "disturbance")
-        single = np.abs(np.diagonal(S, axis1=-2, axis2=-1)).max(axis=-1)
-        return single if S.shape[-1] == 1 else np.maximum(single, np.abs(np.linalg.eigvals(S)).max(axis=-1))
-
-    def sensitivity_peak(self, points: int = 60) -> Array:
-        """The best of a grid, refined twice around it. Works on a batch."""
-        frequencies = self.grid(points)
-        values = self.sensitivity(frequencies)
-        peak, spacing = values.max(axis=-1), np.log(frequencies[..., -1:] / frequencies[..., :1]) / points
-        for width in (spacing, spacing / 4):
-            center = np.take_along_axis(frequencies, values.argmax(axis=-1)[..., None], axis=-1)
-            frequencies = np.minimum(center * np.exp(width * np.linspace(-1, 1, 9)), np.pi / self.dt)
-            values = self.sensitivity(frequencies)
-            peak = np.maximum(peak, values.max(axis=-1))
-        return peak
-
-    def loop_gain(self, frequencies: Array) -> Array:
-        """Of each input with the other loops closed, shape (frequencies, inputs)."""
-        with np.errstate(all="ignore"):
-            return 1 / np.diagonal(self(frequencies, "plant_input", "disturbance"), axis1=-2, axis2=-1) - 1
+    def matrix(self, frequencies: Array) -> Array:
+        return self(frequencies, "plant_input", "disturbance")
 
 
 class Margins(NamedTuple):
@@ -84,7 +103,7 @@ class Margins(NamedTuple):
     sensitivity_peak: float
 
 
-def margins(response: Response) -> Margins:
+def margins(response: Sensitivity) -> Margins:
     grid = np.unique(response.grid(1200))
     grid = grid[grid < np.pi / response.dt * (1 - 1e-9)]
     gains, increase, decrease, phase, delay, crossover = (
@@ -100,8 +119,7 @@ def margins(response: Response) -> Margins:
         def gain(frequency: float, index: int = index) -> complex:
             return response.loop_gain(np.array([frequency]))[0, index]
 
-        # Where the loop gain is huge, round-off decides its phase, and no margin lies there.
-        clear = np.abs(samples) < 1e7
+        clear = np.abs(samples) < response.largest_gain
         real_axis = crossings(lambda w: gain(w).imag, grid[clear], samples[clear].imag)
         for value in map(gain, [*real_axis, np.pi / response.dt]):
             if value.real < 0 and abs(value.imag) < 1e-3 * -value.real:
@@ -117,11 +135,17 @@ def margins(response: Response) -> Margins:
     values = response.sensitivity(grid)
     top = int(values.argmax())
     bounds = grid[max(top - 1, 0)], grid[top + 1] if top + 1 < len(grid) else np.pi / response.dt
-    refined = minimize_scalar(lambda w: -response.sensitivity(np.array([w]))[0], bounds=bounds)
+    refined = minimize_scalar(
+        lambda w: -response.sensitivity(np.array([w]))[0], bounds=bounds, options={"xatol": 1e-6 * bounds[0]}
+    )
     return Margins(increase, decrease, phase, delay, crossover, max(values[top], -refined.fun))
 
 
 def crossings(function: Callable[[float], float], grid: Array, values: Array) -> list[float]:
     """The zeros of a function, from the sign changes of its values on a grid."""
     pairs = [grid[index : index + 2] for index in np.flatnonzero(values[:-1] * values[1:] < 0)]
-    return [brentq(function, low, high) for low, high in pairs if function(low) * function(high) < 0]
+    return [
+        brentq(function, low, high, xtol=1e-12 * low)
+        for low, high in pairs
+        if function(low) * function(high) < 0
+    ]

@@ -13,12 +13,15 @@ from vipc.simulation.run import Run
 
 
 def bode(report: Report) -> Figure:
-    """The loop gain of each input, and the response from the reference to each joint's error."""
+    """The loop gain of each input and, unless the loop was probed, from the reference to each joint's error."""
+    if report.response is None:
+        raise InputError(f"This report has no frequency response to draw: {report.note}.")
     frequencies = np.unique(report.response.grid(400))[:-1]
     gain = report.response.loop_gain(frequencies)
-    error = np.diagonal(report.error_response(frequencies), axis1=1, axis2=2)
-    figure = Figure(figsize=(7, 8), layout="constrained")
-    size, phase, errors = figure.subplots(3, sharex=True)
+    clear = (np.abs(gain) < report.response.largest_gain).any(axis=1) | bool(report.design)
+    frequencies, gain = frequencies[clear], gain[clear]
+    figure = Figure(figsize=(7, 8 if report.design else 5.5), layout="constrained")
+    size, phase, *errors = figure.subplots(3 if report.design else 2, sharex=True)
     size.loglog(frequencies, np.abs(gain))
     size.axhline(1, color="gray", linewidth=0.8)
     angles = np.unwrap(np.angle(gain), axis=0)
@@ -27,11 +30,14 @@ def bode(report: Report) -> Figure:
     phase.axhline(-180, color="gray", linewidth=0.8)
     if gain.shape[1] > 1:
         size.legend([f"input {index + 1}" for index in range(gain.shape[1])], fontsize="small", ncols=2)
-    errors.loglog(frequencies, np.maximum(np.abs(error), 1e-12))
+    for axes in errors:
+        error = np.diagonal(report.error_response(frequencies), axis1=1, axis2=2)
+        axes.loglog(frequencies, np.maximum(np.abs(error), 1e-12))
+        axes.set(ylabel="error / reference")
     verdict = f"phase margin {report.phase_margin:.0f}°, sensitivity peak {report.sensitivity_peak:.2f}"
     size.set(ylabel="loop gain", title=verdict if report.stable else "unstable")
     phase.set(ylabel="loop phase (degrees)")
-    errors.set(ylabel="error / reference", xlabel="frequency (rad/s)")
+    figure.axes[-1].set(xlabel="frequency (rad/s)")
     for axes in figure.axes:
         axes.grid(alpha=0.3)
     return figure
@@ -39,6 +45,8 @@ def bode(report: Report) -> Figure:
 
 def poles(report: Report) -> Figure:
     """The z-plane, and the same poles as rates, where those near z = 1 can be told apart."""
+    if report.design is None or report.response is None:
+        raise InputError("A probed loop has no poles to draw. Use bode.")
     figure = Figure(figsize=(9, 4.4), layout="constrained")
     plane, rates = figure.subplots(1, 2)
     circle = np.exp(1j * np.linspace(0, 2 * np.pi, 200))

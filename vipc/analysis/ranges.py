@@ -14,13 +14,14 @@ from vipc.checks import Array, numbers
 from vipc.controllers.registry import make_controller
 from vipc.controllers.settings import plain
 from vipc.errors import DesignError, InputError, unknown
-from vipc.simulation.loops import linear_loops, settled_loop, task_for
+from vipc.simulation.loops import episode_steps, linear_loops, settled_loop, task_for
 
 DECADES = 6  # searched on either side of the present value
 
 
 def _is_stable(env: Any, controller: Any) -> bool:
-    loops = linear_loops(*design_of(env, controller))
+    inner, design = design_of(env, controller)
+    loops = linear_loops(inner, design, at=(episode_steps(env) - 1) * inner.dt)
     return not any(loop.system.state_space(["position"]).grows() for loop in loops)
 
 
@@ -36,7 +37,7 @@ def stable_range(env: Any, name: Any, setting: str, /, **settings: Any) -> tuple
     adjustable = [key for key, value in controller.settings.items() if np.asarray(value).dtype.kind == "f"]
     if setting not in adjustable:
         raise unknown("numeric setting", setting, adjustable)
-    value = np.asarray(controller.settings[setting])
+    value, settings = np.asarray(controller.settings[setting]), controller.units | settings
     if not (value.any() and np.isfinite(value).all()):
         raise InputError(
             f"A range is found by scaling {setting}, which is {plain(value)}. Start from another value."
@@ -71,7 +72,10 @@ def stable_range(env: Any, name: Any, setting: str, /, **settings: Any) -> tuple
 
 @dataclass(frozen=True)
 class StabilityMap:
-    """One axis per key of `grid`. The MAE is infinite where unstable, and NaN where there is no formula."""
+    """One axis per key of `grid`. A point without a design counts as unstable.
+
+    The MAE is infinite where unstable, and NaN where there is no formula.
+    """
 
     grid: dict[str, Array]
     stable: Array
@@ -93,12 +97,19 @@ def stability_map(
             f"got {dict(zip(axes, shape, strict=True))}."
         )
     stable, mae = np.zeros(shape, bool), np.full(shape, np.inf)
+    refusals: list[DesignError] = []
     for place in np.ndindex(shape):
         chosen = {key: values[index] for (key, values), index in zip(axes.items(), place, strict=True)}
-        controller = make_controller(name, task, **settings | chosen)
+        try:
+            controller = make_controller(name, task, **settings | chosen)
+        except DesignError as error:
+            refusals.append(error)
+            continue
         stable[place] = _is_stable(env, controller)
         if stable[place]:
             inner, design = design_of(env, controller)
             loop = settled_loop(inner, design)
             mae[place] = steady_state(inner, design, loop, response_of(loop, inner.dt)).mae
+    if len(refusals) == stable.size:
+        raise refusals[0]
     return StabilityMap(axes, stable, mae)

@@ -1,20 +1,28 @@
 """Stability, margins and steady state of a controller on an environment."""
 
+import inspect
 import os
+from collections.abc import Sequence
 from dataclasses import dataclass, field, fields
 from typing import Any
 
 import numpy as np
 
-from vipc.analysis.frequency import Margins, Response, crossings, margins
+from vipc.analysis.frequency import Margins, Response, Sensitivity, crossings, margins
+from vipc.analysis.probed import probed_responses
 from vipc.analysis.steady_state import SteadyState, noise_deviations, reference_gain, steady_state
 from vipc.checks import Array, numbers
 from vipc.controllers.controller import Controller
 from vipc.controllers.design import Design
+from vipc.controllers.policy import is_policy
 from vipc.controllers.registry import make_controller
 from vipc.envs.base import TrackingEnv
 from vipc.errors import DesignError, InputError
 from vipc.simulation.loops import Loop, check_fit, is_plain_loop, linear_loops, settled_loop, tracking_env
+from vipc.simulation.simulate import Trial, trial
+
+PROBE_TOLERANCE = 1e-3
+UNKNOWN = Margins(*[np.nan] * len(Margins._fields))
 
 
 @dataclass(frozen=True)
@@ -22,8 +30,11 @@ class Report:
     """Margins hold at the plant's input, and are NaN for an unstable loop, whose errors are infinite.
 
     Attributes:
-        local: the verdict comes from linearizations, or from a frozen learner; `note` says which.
-        poles: in the z-plane, of the least stable linearization.
+        status: "ok" or "diverged", exactly as `simulate` judges the run; `note` gives the cause.
+        stable: whether the loop that the run ends with is stable in motions within the action limit.
+        local: the figures come from linearizations, a frozen learner or probing; `note` says which.
+        saturation: the share of the run with an action at its limit.
+        poles: in the z-plane, of the least stable linearization. A probed loop has none.
         growth_rate: of the slowest mode, per second; negative if it decays.
         gain_margin: the factor on the gain, nearest to 1, that makes the loop unstable.
         gain_range: the factors between which it stays stable.
@@ -33,6 +44,7 @@ class Report:
         noise_gain: RMS action per unit of white noise on every sensor.
     """
 
+    status: str
     stable: bool
     local: bool
     poles: Array = field(repr=False)
@@ -47,12 +59,15 @@ class Report:
     noise_gain: float
     steady_state_mae: float
     steady_state_action_rms: float
+    saturation: float
     note: str
-    response: Response = field(repr=False)
-    design: Design = field(repr=False)
+    response: Sensitivity | None = field(repr=False)
+    design: Design | None = field(repr=False)
 
     def error_response(self, frequencies: Any) -> Array:
         """From a sinusoidal reference to the error, shape (frequencies, joints, joints)."""
+        if self.design is None or not isinstance(self.response, Response):
+            raise DesignError("A probed loop has no response to the reference. Simulate a sinusoid instead.")
         return _error_response(
             self.response, self.design, numbers("frequencies", frequencies, "nonnegative").ravel()
         )
@@ -66,18 +81,23 @@ class Report:
         }
 
 
+def linear_design(env: Any, controller: Any) -> Design | None:
+    """The controller's design, if the loop that it closes around this environment has a linear form."""
+    known = isinstance(controller, Controller) and is_plain_loop(env) and controller.design.linear_form()
+    return controller.design if known else None
+
+
 def design_of(env: Any, controller: Any) -> tuple[TrackingEnv, Design]:
+    """For what needs a linear form."""
     inner = tracking_env(env)
     if not is_plain_loop(env):
         raise InputError(
-            f"A wrapper may change the loop, so {env} cannot be analyzed. Pass env.unwrapped, or simulate it."
+            f"A wrapper may change the loop, so {env} has no linear form. Pass env.unwrapped, or use analyze."
         )
     if isinstance(controller, str | os.PathLike):
         controller = make_controller(controller, env)
-    if not isinstance(controller, Controller) or controller.design.linear_form() is None:
-        raise DesignError(
-            f"{controller!r} has no linear form to analyze. Use simulate, which tests for growth."
-        )
+    if linear_design(env, controller) is None:
+        raise DesignError(f"{controller!r} has no linear form. Use analyze, which probes the loop, or sweep.")
     check_fit(inner, controller.task)
     return inner, controller.design
 
@@ -87,56 +107,121 @@ def response_of(loop: Loop, dt: float) -> Response:
 
 
 def analyze(env: Any, controller: Any) -> Report:
-    """Analyze the loop of a controller, or a name for one, with the environment's true plant and delays.
+    """Analyze the loop of any controller, or a name for one, with the environment's true plant and delays.
 
-    The action limit is left out: poles and margins describe motions that stay within it.
+    Poles and margins describe motions that stay within the action limit. They come from the loop's linear
+    form or, without one, from probing it as it runs. `status` comes from one run, with seed 0.
     """
-    inner, design = design_of(env, controller)
-    loops = list(linear_loops(inner, design))
-    responses = [response_of(loop, inner.dt) for loop in loops]
-    poles = max((each.poles for each in responses), key=lambda each: np.abs(each).max(initial=0))
-    radius = float(np.abs(poles).max(initial=1e-300))
-    stable, settled = radius < 1 - 1e-12, settled_loop(inner, design)
-    response = response_of(settled, inner.dt)
+    if isinstance(controller, str | os.PathLike) or inspect.isclass(controller) or is_policy(controller):
+        controller = make_controller(controller, env)
+    found, design = trial(env, controller, 0), linear_design(env, controller)
+    return (design and _from_linear_form(found, design)) or _from_probing(found)
+
+
+def _from_linear_form(found: Trial, design: Design) -> Report | None:
+    """None if the run shows that the form's instability is not the loop's."""
+    run, known, ending = found
+    env, last = ending.env, (ending.steps - 1) * ending.env.dt
+    loops = list(linear_loops(env, design))
+    responses = [response_of(loop, env.dt) for loop in loops]
+    final = env.world.payload(np.array([last])).item()
+    poles = max(
+        (each.poles for each, loop in zip(responses, loops, strict=True) if loop.payload == final),
+        key=_radius,
+    )
+    stable = _decays(poles)
+    if not (known.exact or known.stable or known.unstable):  # the verdict asked the loop itself
+        if run.status == "ok" and not stable:
+            return None
+        stable = run.status == "ok"
+    settled = settled_loop(env, design, final)
+    response, throughout = response_of(settled, env.dt), all(_decays(each.poles) for each in responses)
     notes = {
         f"linearized at {len(loops)} points along the reference": settled.motion is not None,
         "holds once learning has converged": "learning" in design.uses,
-        "leaves out Coulomb friction": inner.world.coulomb.any(),
+        "leaves out Coulomb friction": env.world.coulomb.any(),
     }
     remarks = [text for text, applies in notes.items() if applies]
-    worst = Margins(np.nan, np.nan, np.nan, np.nan, np.nan, np.inf)
-    steady, bandwidth, noise_gain = SteadyState(np.inf, np.inf), np.nan, np.inf
+    local, steady, bandwidth, noise_gain = bool(remarks), SteadyState(np.inf, np.inf), np.nan, np.inf
+    remarks += ["it is unstable under an earlier payload, so it has no margins"] * (stable and not throughout)
     if stable:
-        found = [margins(each) for each in responses]
-        worst = min(found, key=lambda each: each.phase)._replace(
-            gain_increase=min(each.gain_increase for each in found),
-            gain_decrease=max(each.gain_decrease for each in found),
-            delay=min(each.delay for each in found),
-            sensitivity_peak=max(each.sensitivity_peak for each in found),
-        )
-        steady, bandwidth = steady_state(inner, design, settled, response), _bandwidth(response, design)
-        unit = noise_deviations(response.form, np.ones(inner.task.outputs), np.zeros(inner.task.inputs))
+        steady, bandwidth = steady_state(env, design, settled, response), _bandwidth(response, design)
+        unit = noise_deviations(response.form, np.ones(env.task.outputs), np.zeros(env.task.inputs))
         noise_gain = float(np.sqrt(np.square(unit[settled.command]).mean()))
-    low, high = float(worst.gain_decrease), float(worst.gain_increase)
+        remarks += [f"no steady state is given, as {steady.obstacle}"] * bool(steady.obstacle)
     return Report(
         stable=stable,
-        local=bool(remarks),
+        local=local,
         poles=poles,
-        growth_rate=float(np.log(radius) / inner.dt),
-        gain_margin=low if low and low * high > 1 else high,
-        gain_range=(low, high),
-        phase_margin=float(worst.phase),
-        delay_margin=float(worst.delay),
-        sensitivity_peak=float(worst.sensitivity_peak),
-        crossover=float(worst.crossover),
+        growth_rate=float(np.log(_radius(poles)) / env.dt),
         bandwidth=float(bandwidth),
         noise_gain=noise_gain,
-        steady_state_mae=steady.mae,
-        steady_state_action_rms=steady.action_rms,
-        note="; ".join(remarks + [f"no steady state is given, as {steady.obstacle}"] * bool(steady.obstacle)),
         response=response,
         design=design,
+        **_worst_margins(responses if stable and throughout else [], unknown=False),
+        **_outcome(found, steady, remarks),
     )
+
+
+def _from_probing(found: Trial) -> Report:
+    run, stable = found.run, found.run.status == "ok"
+    responses = probed_responses(found.ending, PROBE_TOLERANCE) if stable else []
+    remarks = ["margins come from probing the loop after a run, and the steady state from that run"] * bool(
+        responses
+    )
+    if stable and not responses:
+        remarks = ["no margins could be probed: the action stays at its limit, or the loop does not repeat"]
+    settled = run.after(run.settled * run.dt)
+    return Report(
+        stable=stable,
+        local=True,
+        poles=np.empty(0, complex),
+        growth_rate=np.nan,
+        bandwidth=np.nan,
+        noise_gain=np.nan,
+        response=responses[-1] if responses else None,
+        design=None,
+        **_worst_margins(responses, unknown=stable),
+        **_outcome(found, SteadyState(run.steady_state_mae, settled.action_rms), remarks),
+    )
+
+
+def _outcome(found: Trial, steady: SteadyState, remarks: list[str]) -> dict[str, Any]:
+    run = found.run
+    if run.status != "ok":
+        steady, remarks = SteadyState(np.inf, np.inf), [*remarks, f"the run diverged: {run.reason}"]
+    return {
+        "status": run.status,
+        "saturation": run.saturation,
+        "steady_state_mae": steady.mae,
+        "steady_state_action_rms": steady.action_rms,
+        "note": "; ".join(remarks),
+    }
+
+
+def _worst_margins(responses: Sequence[Sensitivity], unknown: bool) -> dict[str, Any]:
+    """Without a response, the loop is unstable, or its margins are `unknown`."""
+    found = [margins(each) for each in responses] or [
+        UNKNOWN._replace(sensitivity_peak=np.nan if unknown else np.inf)
+    ]
+    low, high = max(each.gain_decrease for each in found), min(each.gain_increase for each in found)
+    tightest = min(found, key=lambda each: each.phase)
+    return {
+        "gain_margin": float(low if low and low * high > 1 else high),
+        "gain_range": (float(low), float(high)),
+        "phase_margin": float(tightest.phase),
+        "crossover": float(tightest.crossover),
+        "delay_margin": float(min(each.delay for each in found)),
+        "sensitivity_peak": float(max(each.sensitivity_peak for each in found)),
+    }
+
+
+def _radius(poles: Array) -> float:
+    return float(np.abs(poles).max(initial=1e-300))
+
+
+def _decays(poles: Array) -> bool:
+    return _radius(poles) < 1 - 1e-12
 
 
 def _error_response(response: Response, design: Design, frequencies: Array) -> Array:

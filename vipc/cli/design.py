@@ -28,7 +28,7 @@ def analyze(
     out: options.Out = None,
     format_name: options.Format = FormatName.table,
 ) -> None:
-    """Stability, margins and the settled error, without simulating."""
+    """Stability, margins and the settled error, of any controller."""
     from vipc.experiments.analyzed import analyze_cases
 
     if maps and out is None:

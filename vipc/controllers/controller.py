@@ -19,11 +19,13 @@ class Controller:
         task: what it was told.
         settings: every setting in use, defaults included.
         given: only those that were passed.
+        units: those that give the others their meaning, to pass on when these are varied.
     """
 
     def __init__(self, name: str, design: Design, settings: Settings, given: Mapping[str, Any]) -> None:
         self.name, self.design, self.task = name, design, design.feed.task
         self.settings, self.given = settings.resolved(), dict(given)
+        self.units = {key: value for key, value in self.settings.items() if settings.declared[key].unit}
         self.stepper = design.stepper()
         self._shape, self._inputs = (self.task.outputs,), self.task.inputs
         self.reset()
@@ -55,6 +57,10 @@ class Controller:
     def skip(self, count: int) -> None:
         """Count steps that compiled code ran on the stepper."""
         self._step += count
+
+    def forget_preview(self) -> None:
+        """Sample the reference afresh from the next step on."""
+        self._filled = self._step
 
     def _checked(self, observation: Any) -> Array:
         values, size = numbers("observation", observation), self.task.outputs

@@ -114,9 +114,8 @@ def holds(frame: Frame, settings: Settings, gain: Array) -> Any:
     if "hold" in settings.given:
         return settings.flag("hold", False)
     plant, scales = frame.plant, frame.scales
-    forces = (
-        frame.targets.series[:2, plant.states :] * np.outer([1, frame.task.extent.pace], scales.size)[:, None]
-    )
+    motion = np.array([scales.size, frame.task.extent.speed])
+    forces = frame.targets.series[:2, plant.states :] * motion[:, None]
     yielding = plant.C[plant.tracked] @ np.linalg.solve(
         (1 + 1e-12) * np.eye(plant.states) - plant.A + plant.B @ gain, plant.B
     )

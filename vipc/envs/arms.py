@@ -92,8 +92,7 @@ class ArmEnv(SteppedEnv):
         )
         carries = bool(self.world.all(Payload))
         self._physics = ArmPhysics(self.true_model(0.0), self.dt, self.world.coulomb, carries)
-        self._watched = self.render_mode == "human"
-        self._viewer = ArmViewer(linkage, self._watched)
+        self._viewer = ArmViewer(linkage, self.render_mode == "human")
         self._sensors.incoming[:] = self.initial_state
 
     def true_model(self, payload: float) -> RigidBodyModel:
@@ -117,12 +116,12 @@ class ArmEnv(SteppedEnv):
 
     def _place(self, state: Array) -> None:
         self._physics.place(state)
-        if self._watched:
+        if self.render_mode == "human":
             self._viewer.show(state, self.dt)
 
     def _move(self, force: list[float], payload: float, state: Array) -> bool:
         runaway = self._physics.move(force, payload, state)
-        if self._watched:
+        if self.render_mode == "human":
             self._viewer.show(state, self.dt)
         return runaway
 

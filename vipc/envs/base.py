@@ -210,6 +210,21 @@ class TrackingEnv(gym.Env[Array, Array]):
         }
         return (np.concatenate([measurement, *shown]) if self.observe_reference else measurement), info
 
+    @property
+    def time(self) -> float:
+        return self._step * self.dt
+
+    def run_without_end(self) -> None:
+        """Never truncate, and draw nothing. This is for a copy that goes on after an episode."""
+        self.steps, self._filled, self.render_mode = 10 * limits.STEPS, self._step, None
+
+    def calm_down(self, left_out: tuple[type, ...], payload: float | None) -> None:
+        """See `World.calm_down`. By default the payload stays as it was in the last step."""
+        if payload is None:
+            payload = self.world.payload(np.array([self.time - self.dt])).item()
+        self.world.calm_down(self.time, left_out, payload)
+        self._schedule, self._filled = Schedule(self.world, 0), self._step
+
     def skip(self, count: int) -> None:
         """Count steps that compiled code ran."""
         self._step += count

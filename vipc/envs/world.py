@@ -84,21 +84,38 @@ class World:
         self.action_limit = vector("action_limit", action_limit, self.inputs, "positive", infinite=True)
         self.sensor_delay = integer("sensor_delay", sensor_delay, 0, limits.DELAY)
         self.action_delay = integer("action_delay", action_delay, 0, limits.DELAY)
-        self.imperfections = kinds.as_imperfections(imperfections)
+        self._schedule(kinds.as_imperfections(imperfections))
         self.sensor_noise, self.force_noise = Noise(self.outputs), Noise(self.inputs)
         self.state_noise = Noise(model.states)
         self.viscous, self.coulomb = np.zeros((2, self.inputs))
         for friction in self.all(kinds.Friction):
             self.viscous += vector("viscous friction", friction.viscous, self.inputs)
             self.coulomb += vector("coulomb friction", friction.coulomb, self.inputs)
+        steps = [self._on(each.sensor, each.step) for each in self.all(kinds.Quantization)]
+        self.resolution = np.max([np.zeros(self.outputs), *steps], axis=0)
+
+    def _schedule(self, imperfections: list[kinds.Imperfection]) -> None:
+        self.imperfections = imperfections
         self._pushes = [
             (push, vector("a push's force", push.force, self.inputs)) for push in self.all(kinds.Push)
         ]
         self.biases = [(bias, self._on(bias.sensor, bias.size)) for bias in self.all(kinds.SensorBias)]
         self.bursts = [(burst, self._on(burst.sensor, burst.size)) for burst in self.all(kinds.NoiseBurst)]
         self.freezes = [(freeze, self._on(freeze.sensor, 1.0)) for freeze in self.all(kinds.SensorFreeze)]
-        steps = [self._on(each.sensor, each.step) for each in self.all(kinds.Quantization)]
-        self.resolution = np.max([np.zeros(self.outputs), *steps], axis=0)
+
+    def calm_down(self, now: float, left_out: tuple[type, ...], payload: float) -> None:
+        """From now on there is no noise or rounding, nothing new begins, and this payload stays.
+
+        The kinds of imperfection in `left_out` end at once; of friction, only the Coulomb part.
+        """
+        self.sensor_noise, self.force_noise, self.state_noise = (
+            Noise(len(noise.white)) for noise in (self.sensor_noise, self.force_noise, self.state_noise)
+        )
+        self.resolution[:] = 0
+        self.coulomb *= kinds.Friction not in left_out  # in place, as an arm's physics holds the array
+        ended = (kinds.NoiseBurst, kinds.Payload, *left_out)
+        begun = [each for each in self.all(kinds.Timed) if each.start < now and not isinstance(each, ended)]
+        self._schedule([*begun, kinds.Payload(payload)])
 
     def all(self, kind: type[T]) -> list[T]:
         return [each for each in self.imperfections if isinstance(each, kind)]

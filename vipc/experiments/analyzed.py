@@ -15,9 +15,10 @@ from vipc.errors import DesignError, InputError, unknown
 from vipc.experiments.cases import Case
 from vipc.experiments.experiment import Experiment
 from vipc.experiments.planning import plan
-from vipc.experiments.presentation import labeled_table
+from vipc.experiments.presentation import AT_LIMIT_NOTE, at_limit, labeled_table
 from vipc.experiments.report import Progress, Report
 from vipc.experiments.worker import controller_for, env_for, failure
+from vipc.simulation.loops import tracking_env
 
 HEADINGS = {
     "stable": "stable",
@@ -61,25 +62,20 @@ def analyze_cases(
                 report = analyze(env, controller)
             except Exception as error:
                 status, reason = failure(error)
-                reason = reason.replace(repr(controller), "It") if "no linear form" in reason else reason
                 rows.append(case.labels | {"status": status, "reason": reason})
                 notes.append(f"{case.label}: {reason}")
                 continue
-            labels = case.labels | {"reference": case.scenario.reference or str(controller.task.reference)}
+            labels = case.labels | {"reference": case.scenario.reference or str(tracking_env(env).reference)}
             poles = [[pole.real, pole.imag] for pole in report.poles.astype(complex).tolist()]
-            rows.append(
-                labels
-                | {"status": "ok" if report.stable else "diverged"}
-                | report.summary()
-                | {"poles": poles}
-            )
+            rows.append(labels | report.summary() | {"poles": poles})
             notes += [f"{case.label}{' (local verdict)' * report.local}: {report.note}."] * bool(report.note)
             prefix = f"{scenarios.index(case.scenario.labels) + 1}-{case.label}"
             title = ", ".join(filter(None, labels.values()))
-            figures |= {f"{prefix}-{kind}": partial(_draw, kind, report, title) for kind in ("bode", "poles")}
+            kinds = ["bode"] * bool(report.response) + ["poles"] * bool(report.design)
+            figures |= {f"{prefix}-{kind}": partial(_draw, kind, report, title) for kind in kinds}
             own = {
                 key: value
-                for key, value in controller.settings.items()
+                for key, value in (controller.settings if report.design else {}).items()
                 if np.asarray(value).dtype.kind == "f"
             }
             numeric |= dict.fromkeys(own)
@@ -93,7 +89,7 @@ def analyze_cases(
                 others = {key: value for key, value in case.settings.items() if key not in grid}
                 found = stability_map(env, case.controller, grid, **others)
                 figures[f"{prefix}-map"] = partial(_draw, "stability", found, title)
-    if not figures:
+    if not any("stable" in row for row in rows):
         raise DesignError("\n".join(dict.fromkeys(notes)))
     for name in (name for name in [*ranges, *axes] if not spelling(name, numeric)):
         raise unknown("numeric setting", name, numeric)
@@ -102,8 +98,13 @@ def analyze_cases(
     tables = [labeled_table("analysis", "Analysis", rows, HEADINGS)]
     columns = {"setting": "setting", "value": "now", "low": "stable from", "high": "to", "reason": "note"}
     tables += [labeled_table("ranges", "Stable ranges", spans, columns)] if spans else []
-    general = "Margins are at the plant's input, and bandwidth is in rad/s. The action limit is left out."
-    return Report("Analysis", tables, figures, [general, *dict.fromkeys(notes)])
+    general = "Margins are at the plant's input, and bandwidth is in rad/s. They leave out the action limit; the status does not."
+    return Report(
+        "Analysis",
+        tables,
+        figures,
+        [general, *[AT_LIMIT_NOTE] * any(map(at_limit, rows)), *dict.fromkeys(notes)],
+    )
 
 
 def _span(env: Any, case: Case, name: str) -> dict[str, Any]:

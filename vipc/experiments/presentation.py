@@ -9,12 +9,15 @@ from typing import TYPE_CHECKING, Any
 
 from vipc.experiments.outputs.text import cell
 from vipc.experiments.report import Report, Row, Table
+from vipc.simulation.run import percent
 
 if TYPE_CHECKING:
     from vipc.experiments.results import Results
 
 LABELS = ("env", "condition", "reference", "controller")
 HEADINGS = {"steady_state_mae": "settled MAE", "action_peak": "peak action", "effort": "effort"}
+AT_LIMIT = "at limit"
+AT_LIMIT_NOTE = f'"{AT_LIMIT}" is the share of the scored time with an action at its limit.'
 SHOWN_ROWS = 300  # past this, people see only the best point of each grid
 DRAWN_SCENARIOS = 30
 NAMED_FAILURES = 12
@@ -78,6 +81,7 @@ def labeled_table(name: str, title: str, rows: Sequence[Row], headings: Mapping[
         {key: row[key] for key in LABELS}
         | {"status": "" if row.get("status") == "ok" else row.get("status", "")}
         | {heading: cell(row.get(key)) for key, heading in headings.items()}
+        | {AT_LIMIT: at_limit(row)}
         for row in rows
     ]
     return _trimmed(name, title, rows, lines)
@@ -104,7 +108,13 @@ def _line(row: Row, baseline: str | None) -> dict[str, str]:
     line["best"] = "*" if row.get("best") else ""
     line[f"minus {baseline}"] = _interval(row, "difference") if "difference" in row else ""
     line |= {heading: cell(row.get(name)) if ok else "" for name, heading in HEADINGS.items()}
-    return line | {"uses": row.get("uses", "")}
+    return line | {AT_LIMIT: at_limit(row), "uses": row.get("uses", "")}
+
+
+def at_limit(row: Row) -> str:
+    """The share of the scored time that a row spends at its action limit; empty if it spends none."""
+    share = row.get("saturation")
+    return percent(share) if share and math.isfinite(share) else ""
 
 
 def _interval(row: Row, name: str) -> str:
@@ -115,8 +125,9 @@ def _interval(row: Row, name: str) -> str:
 def _notes(results: Results) -> list[str]:
     notes = [
         "MAE is the mean of |position - reference|, and settled MAE the same over the second half. Effort is "
-        "the action beyond what the reference needs, where 1 is the limit for fair tuning."
+        "the settled action beyond what the reference needs, where 1 is the limit for fair tuning."
     ]
+    notes += [AT_LIMIT_NOTE] * any(map(at_limit, results.rows))
     if any(starts := sorted({case.scenario.start for case in results.cases})):
         notes.append(f"Scoring starts at {' or '.join(f'{each:g}' for each in starts)} s.")
     if len(results.seeds) > 1:

@@ -126,7 +126,9 @@ class Results:
             split = all("joints" in run for run in runs)
             for place, joint in enumerate(self.facts(index).get("joints", [""])):
                 scores = {
-                    name: float(np.mean([run["joints"][name][place] for run in runs])) if split else row[name]
+                    name: float(np.mean([run["joints"][name][place] for run in runs]))
+                    if split and name in runs[0]["joints"]
+                    else row[name]
                     for name in PER_JOINT
                 }
                 whole = {name: row[name] for name in ("seeds", "failures", "reason")}

@@ -18,7 +18,7 @@ from vipc.experiments.experiment import Experiment, check_jobs
 from vipc.experiments.fingerprints import fingerprints
 from vipc.experiments.folder import Folder, file_name
 from vipc.experiments.planning import plan
-from vipc.experiments.presentation import labeled_table
+from vipc.experiments.presentation import AT_LIMIT_NOTE, at_limit, labeled_table
 from vipc.experiments.report import Progress, Report
 from vipc.experiments.worker import env_for, failure
 from vipc.simulation.threads import one_blas_thread
@@ -147,6 +147,7 @@ def tuning_report(results: Sequence[Tuned]) -> Report:
         "The limits are an effort of 1 and a sensitivity peak of 2. Held-out runs have other seeds, and the "
         "reference at other speeds."
     ]
+    notes += [AT_LIMIT_NOTE] * any(map(at_limit, rows))
     for row in rows:
         if row["status"] != "ok":
             notes.append(f"{row['controller']} was not tuned: {row['reason']}")

@@ -25,7 +25,7 @@ from vipc.simulation.sweep import score_settings
 from vipc.simulation.threads import one_blas_thread
 
 SCORES = (*METRICS, "effort")
-PER_JOINT = ("mae", "steady_state_mae", "max_error", "action_rms", "action_peak")
+PER_JOINT = ("mae", "steady_state_mae", "max_error", "action_rms", "action_peak", "saturation")
 Trajectory = dict[str, Array]  # time, position, reference and action
 
 
@@ -171,10 +171,11 @@ def _swept(job: Job, rig: _Rig, indices: list[int], seed: int) -> list[Outcome]:
         values, places = np.unique([case.varied[name] for case in cases], return_inverse=True)
         choices[name] = values.tolist(), places
     try:
-        scores = score_settings(
+        scores, refusals = score_settings(
             env, cases[0].controller, choices, cases[0].settings, seed, IN_LANES, cases[0].scenario.start
         )
-        facts = _facts(env, controller_for(cases[0], env))
+        made = next((case for place, case in enumerate(cases) if place not in refusals), None)
+        facts = _facts(env, controller_for(made, env)) if made else {}
     except VipcError:  # halve the grid until the points that cannot be used stand alone
         if len(indices) == 1:
             return list(_singly(job, rig, indices[0], [seed]))
@@ -184,9 +185,14 @@ def _swept(job: Job, rig: _Rig, indices: list[int], seed: int) -> list[Outcome]:
         ]
     outcomes = []
     for place, (index, case) in enumerate(zip(indices, cases, strict=True)):
+        if place in refusals:
+            outcomes += failed(Job({index: case}, [seed], seed), *failure(refusals[place]))
+            continue
         record: dict[str, Any] = {name: float(values[place]) for name, values in scores.items()}
         status, reason = (
-            ("ok", "") if np.isfinite(record["mae"]) else ("diverged", "the closed loop is unstable")
+            ("ok", "")
+            if np.isfinite(record["mae"])
+            else ("diverged", "the loop is unstable, runs away or is in a limit cycle")
         )
         record |= {"facts": facts | {"settings": dict(case.settings)}} if seed == job.first_seed else {}
         outcomes.append(Outcome(index, {"seed": seed, "status": status, "reason": reason} | record))

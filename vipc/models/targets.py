@@ -36,8 +36,15 @@ class Targets:
             terms.append(inverse[:, :n] @ rate)
         self.series = np.array(terms)  # (derivative, states + inputs, joints)
         # From one term to the next, the series grows by the time constant of the slowest zero.
-        self.truncated = not second_order and np.abs(np.linalg.eigvals(inverse[:n, :n])).max() * fastest > 1
+        self.truncated = not second_order and self._slowest_zero(inverse[:n, :n]) * fastest > 1
         self.series[1:] *= not self.truncated
+
+    def _slowest_zero(self, inverse: Array) -> float:
+        """Its time constant. One that cancels a pole does not count."""
+        constants = np.linalg.eigvals(inverse)
+        rates = np.linalg.eigvals(self.plant.A - np.eye(self.plant.states)) / self.dt
+        canceled = (np.abs(np.outer(constants, rates) - 1) < 1e-7).any(axis=1)
+        return float(np.abs(constants[~canceled]).max(initial=0))
 
     def _inverse(self, frequency: float) -> Array:
         """From an added rate of the state, then the tracked outputs, to the state and input of that motion.
@@ -54,7 +61,7 @@ class Targets:
         some, free = _solve_and_null(dynamics)
         solution = np.hstack([some / rows.T, np.zeros((len(sizes), plant.joints))])
         wanted = np.hstack([np.zeros((plant.joints, n)), np.diag(1 / scales.size)])
-        steer, spare = _solve_and_null(outputs @ free, np.linalg.norm(outputs))
+        steer, spare = _solve_and_null(outputs @ free, float(np.linalg.norm(outputs)))
         solution += free @ steer @ (wanted - outputs @ solution)
         if spare.size:
             spare = free @ spare

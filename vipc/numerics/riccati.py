@@ -6,7 +6,7 @@ doubling algorithm (Anderson, 1978) needs only matrix products, so NumPy can bat
 
 import warnings
 from contextlib import suppress
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.linalg import solve_discrete_are
@@ -65,7 +65,7 @@ def _doubling(problem: Regulation) -> Array:
     # Doubling inverts R, which a precise sensor makes tiny. For what S adds to Q, R + B'QB takes its place.
     _, transition, earlier = problem.step(Q)
     reach, added = B @ solve_semidefinite(R + B.mT @ Q @ B, B.mT), earlier - Q
-    converged = np.zeros(added.shape[:-2], bool)
+    converged: Any = np.zeros(added.shape[:-2], bool)
     with suppress(np.linalg.LinAlgError):
         for _ in range(60):
             inverse = np.linalg.inv(np.eye(len(B)) + reach @ added)

@@ -27,8 +27,11 @@ class StateSpace(NamedTuple):
     def poles(self) -> Array:
         return np.linalg.eigvals(np.nan_to_num(self.A, nan=1e300))
 
+    def radius(self) -> Array:
+        return np.abs(self.poles()).max(axis=-1, initial=0)
+
     def grows(self) -> Array:
-        return np.abs(self.poles()).max(axis=-1, initial=0) > UNIT_CIRCLE
+        return self.radius() > UNIT_CIRCLE
 
 
 class System:

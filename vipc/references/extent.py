@@ -15,6 +15,7 @@ SLOWEST_PACE = 0.003  # times 1 / dt, it stands in for the pace of a reference t
 class Extent(NamedTuple):
     size: Array  # per joint, the largest distance from the origin
     jump: Array  # per joint, the distance that it covers at once
+    speed: Array  # per joint, the highest
     pace: float  # rad/s: the frequency of a sinusoid with the same swing and top speed
 
 
@@ -35,4 +36,4 @@ def extent_of(reference: Reference, origin: Array, dt: float, duration: float | 
         jump = np.abs(before - origin) + np.abs(before - amplitudes.sum(axis=0).real)
     jump = np.minimum(np.where(speed > 0, jump, np.maximum(jump, 2 * swing)), 2 * size)
     pace = (speed / np.where(swing > 0, swing, np.inf)).max()
-    return Extent(size, jump, min(float(pace), 1 / dt) or SLOWEST_PACE / dt)
+    return Extent(size, jump, speed, min(float(pace), 1 / dt) or SLOWEST_PACE / dt)

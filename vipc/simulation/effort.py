@@ -1,5 +1,6 @@
-"""Effort: how far the action departs from what the true plant needs to follow the reference."""
+"""Effort: how far the action departs from what the true plant needs, once a start-up or a step has passed."""
 
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -8,12 +9,16 @@ from vipc.checks import Array
 from vipc.controllers.feed import Feed
 from vipc.controllers.frame import Frame
 from vipc.envs.base import TrackingEnv
+from vipc.errors import DesignError
 from vipc.models.task import Task
+from vipc.references.grid import sample_grid
+from vipc.simulation.linked import LINKED_BLOCK
 from vipc.simulation.loops import tracking_env
 from vipc.simulation.run import Run
 
 SHARE_OF_NEED = 0.2
 SHARE_OF_LIMIT = 0.01
+SMALLEST_STEP = 0.01  # of the job's size
 
 
 class Need:
@@ -22,37 +27,81 @@ class Need:
     def __init__(self, env: TrackingEnv) -> None:
         self._env = env
         self._feeds: dict[float, Feed] = {}
-        self._squares, self._count = np.zeros(env.task.inputs), 0
-        self._reachable = True
+        self._squares, self.count = np.zeros(env.task.inputs), 0
+        self.reachable = True
 
-    def sample(self, first: int, count: int) -> Array:
-        """Shape (inputs, count). Pass the scored samples only."""
-        env, world = self._env, self._env.world
+    def sample(self, first: int, counted: Array) -> Array:
+        """Shape (inputs, samples). Pass the scored samples only; `counted` marks those that effort is over."""
+        env, world, count = self._env, self._env.world, len(counted)
         first += world.action_delay
         times = np.arange(first, first + count) * env.dt
         payloads, need = world.payload(times), np.zeros((env.task.inputs, count))
         for payload in np.unique(payloads).tolist():
-            if payload not in self._feeds:
-                self._feeds[payload] = Feed(Frame(Task(env.true_model(payload), env.reference, env.dt)))
-            loaded = np.empty_like(need)
-            self._feeds[payload].fill(loaded, {"feedforward": slice(None)}, first, count)
+            loaded = np.zeros_like(need)
+            try:
+                self._feed(payload).fill(loaded, {"feedforward": slice(None)}, first, count)
+            except DesignError:  # no input makes the true plant follow
+                self.reachable = False
             need += loaded * (payloads == payload)
         if world.coulomb.any():
             need += world.coulomb[:, None] * np.sign(env.reference(times + env.dt / 2, 1).T)
         need -= world.pushes(times)
-        self._squares += np.square(need).sum(axis=1)
-        self._count += count
-        self._reachable &= bool(
+        self._squares += np.square(need) @ counted
+        self.count += int(counted.sum())
+        self.reachable &= bool(
             (np.abs(need).max(axis=1) <= world.action_limit).all() and not world.held(times).any()
         )
         return need
 
-    def allowed(self) -> Array:
-        """Per input, the largest fair RMS excess. Infinite where the reference cannot be followed."""
-        limit = self._env.world.action_limit
-        floor = SHARE_OF_LIMIT * np.where(np.isfinite(limit), limit, self._env.task.scales.authority)
-        fair = np.maximum(SHARE_OF_NEED * np.sqrt(self._squares / self._count), floor)
-        return fair if self._reachable else np.full_like(fair, np.inf)
+    def _feed(self, payload: float) -> Feed:
+        if payload not in self._feeds:
+            env = self._env
+            truth = Task(
+                env.true_model(payload), env.reference, env.dt, env.world.action_limit, duration=env.duration
+            )
+            self._feeds[payload] = Feed(Frame(truth))
+        return self._feeds[payload]
+
+    def effort(self, squares: Array) -> Any:
+        """From each input's sum of the squared excess, on the last axis. 0 where only the limit holds."""
+        count = max(self.count, 1)
+        fair = np.maximum(
+            SHARE_OF_NEED * np.sqrt(self._squares / count), SHARE_OF_LIMIT * self._env.task.scales.authority
+        )
+        return (np.sqrt(squares / count) / fair).max(axis=-1) * self.reachable
+
+
+def is_feasible(env: TrackingEnv, steps: int) -> bool:
+    """Whether the actuators can follow the reference over the second half of a run."""
+    need = Need(env)
+    for first in range(steps // 2, steps, LINKED_BLOCK):
+        need.sample(first, np.zeros(min(LINKED_BLOCK, steps - first)))
+    return need.reachable
+
+
+class Settled:
+    """The samples that effort is over: the second half of the run, or of each stretch between steps.
+
+    A stretch of under a tenth of the longest is all step response, and does not count.
+    """
+
+    def __init__(self, env: TrackingEnv, steps: int) -> None:
+        edges = [0]
+        for first in range(0, steps - 1, LINKED_BLOCK):
+            position, velocity, _ = sample_grid(
+                env.reference, env.dt, first, min(LINKED_BLOCK + 1, steps - first)
+            )
+            unexplained = np.diff(position) - env.dt * (velocity[:, 1:] + velocity[:, :-1]) / 2
+            jumps = (np.abs(unexplained) > SMALLEST_STEP * env.task.scales.size[:, None]).any(axis=0)
+            edges += (first + 1 + np.flatnonzero(jumps)).tolist()
+        stretches = np.array(list(pairwise([*edges, steps])))
+        lengths = stretches[:, 1] - stretches[:, 0]
+        stretches[:, 0] += lengths // 2
+        self._edges = stretches[10 * lengths >= lengths.max()].ravel()
+
+    def __call__(self, first: int, count: int) -> Array:
+        """1 for each sample that counts, and 0 for the others."""
+        return np.searchsorted(self._edges, np.arange(first, first + count), "right") % 2.0
 
 
 class EffortMeter:
@@ -60,21 +109,23 @@ class EffortMeter:
 
     def __init__(self, env: TrackingEnv) -> None:
         self._env = env
-        self._needs: dict[tuple[int, int], tuple[Array, Array]] = {}
+        self._known: dict[tuple[int, int], tuple[Need, Array, Array]] = {}
 
     def __call__(self, run: Run) -> float:
         if run.status != "ok":
             return np.inf
         action = run.action[run.first :]
-        if (span := (run.first, len(action))) not in self._needs:
-            need = Need(self._env)
-            self._needs = {span: (need.sample(*span).T, need.allowed())}
-        needed, allowed = self._needs[span]
-        return float((np.sqrt(np.square(action - needed).mean(axis=0)) / allowed).max())
+        if (span := (run.first, len(action))) not in self._known:
+            need, counted = Need(self._env), Settled(self._env, len(run.action))(*span)
+            self._known = {span: (need, need.sample(run.first, counted).T, counted)}
+        need, needed, counted = self._known[span]
+        return float(need.effort(counted @ np.square(action - needed)))
 
 
 def effort(env: Any, run: Run) -> float:
-    """On the worst input, the RMS excess action over the scored time, as a share of what is fair.
-    1 is the limit.
+    """On the worst input, the RMS excess action as a share of what is fair. 1 is the limit.
+
+    It is taken over the second half of the run, or of each stretch between steps of the reference,
+    and not before `run.start`.
     """
     return EffortMeter(tracking_env(env))(run)

@@ -61,7 +61,7 @@ def blocks(
         for name, place in rows.items():
             if name == "true_reference":
                 table[place, :count] = sample_grid(env.reference, env.dt, first, count)[0]
-            elif name not in design.system.inputs and name != "needed":
+            elif name not in design.system.inputs and name not in ("needed", "counted"):
                 table[place, :count] = schedule.sample(name, np.arange(first, end) * env.dt)
         yield first, count, table
     _spare.table = table

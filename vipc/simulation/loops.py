@@ -16,6 +16,15 @@ from vipc.models.task import Model, Task, sampled, visible_part
 from vipc.numerics.system import System
 
 POINTS = 6  # along the reference, for each payload, where a nonlinear plant is linearized
+PASSIVE = (
+    gym.wrappers.OrderEnforcing,
+    gym.wrappers.PassiveEnvChecker,
+    gym.wrappers.TimeLimit,
+    gym.wrappers.RecordEpisodeStatistics,
+    gym.wrappers.RenderCollection,
+    gym.wrappers.RecordVideo,
+    gym.wrappers.HumanRendering,
+)
 
 
 class Loop(NamedTuple):
@@ -25,6 +34,7 @@ class Loop(NamedTuple):
     command: str
     motion: Motion | None
     truth: Model
+    payload: float
 
 
 def tracking_env(env: Any) -> TrackingEnv:
@@ -44,12 +54,22 @@ def bare_env(env: Any) -> Any:
     return env
 
 
+def wrappers_of(env: Any) -> list[Any]:
+    """From the outermost in."""
+    return [env, *wrappers_of(env.env)] if isinstance(env, gym.Wrapper) else []
+
+
 def is_plain_loop(env: Any) -> bool:
     """Whether every wrapper leaves observations and actions alone, so that the loop's poles are known."""
-    harmless = (gym.wrappers.TimeLimit, gym.wrappers.RecordEpisodeStatistics, gym.wrappers.RenderCollection)
-    while type(env := bare_env(env)) in (*harmless, gym.wrappers.RecordVideo, gym.wrappers.HumanRendering):
-        env = env.env
-    return env is env.unwrapped
+    return all(type(wrapper) in PASSIVE for wrapper in wrappers_of(env))
+
+
+def episode_steps(env: Any) -> int:
+    """The environment's own number of steps, or a time limit's if that is fewer."""
+    limits = [
+        each._max_episode_steps for each in wrappers_of(env) if isinstance(each, gym.wrappers.TimeLimit)
+    ]
+    return min([tracking_env(env).steps, *limits])
 
 
 def task_for(env: Any, controller: Any) -> Task:
@@ -71,28 +91,38 @@ def check_fit(env: TrackingEnv, task: Task, *, sizes: bool = True) -> None:
         )
 
 
-def linear_loops(env: TrackingEnv, design: Design, points: int = POINTS) -> Iterator[Loop]:
-    """One loop for each payload and, on a nonlinear plant, for several times. None without a linear form."""
+def payload_spans(env: TrackingEnv) -> dict[float, tuple[float, float]]:
+    """Each payload of an episode, with the last span of time in which it acts."""
     edges = [time for time in env.world.event_times if time < env.duration]
     spans = zip(env.world.payload(np.array(edges)).tolist(), edges, [*edges[1:], env.duration], strict=True)
-    for payload, (start, end) in {payload: (start, end) for payload, start, end in spans}.items():
+    return {payload: (start, end) for payload, start, end in spans}
+
+
+def linear_loops(
+    env: TrackingEnv, design: Design, points: int = POINTS, at: float | None = None
+) -> Iterator[Loop]:
+    """One loop for each payload, or for the one `at` a time; on a nonlinear plant, for several poses each.
+
+    There are none without a linear form.
+    """
+    spans = payload_spans(env)
+    for payload in spans if at is None else env.world.payload(np.array([at])).tolist():
+        start, end = spans[payload]
         truth = env.true_model(payload)
         # Steps of the golden ratio fall on different phases of any periodic reference.
         times = start + (end - start) * (np.arange(1, points + 1) * 0.618034 % 1)
         for time in times[: 1 if _exact(truth, design) else None]:
             q, v, a = env.reference.sample(np.array([time]))[:, 0] * np.ones(env.task.joints)
-            if loop := _loop(env, design, truth, (q, v, a)):
+            if loop := _loop(env, design, truth, payload, (q, v, a)):
                 yield loop
 
 
-def settled_loop(env: TrackingEnv, design: Design) -> Loop:
-    """The loop with the final payload, at rest in the reference's mean position."""
-    rest, truth = (
-        np.zeros(env.task.joints),
-        env.true_model(env.world.payload(np.array([env.duration - env.dt]))[0]),
-    )
+def settled_loop(env: TrackingEnv, design: Design, payload: float | None = None) -> Loop:
+    """The loop at rest in the reference's mean position, by default with the final payload."""
+    payload = env.world.payload(np.array([env.duration - env.dt])).item() if payload is None else payload
+    rest, truth = np.zeros(env.task.joints), env.true_model(payload)
     middle = env.reference(np.linspace(env.duration / 2, env.duration, 200)).mean(axis=0) + rest
-    loop = _loop(env, design, truth, (middle, rest, rest))
+    loop = _loop(env, design, truth, payload, (middle, rest, rest))
     assert loop is not None
     return loop
 
@@ -101,11 +131,11 @@ def _exact(truth: Model, design: Design) -> bool:
     return all(isinstance(model, LinearModel) or model.is_linear for model in (truth, design.feed.task.model))
 
 
-def _loop(env: TrackingEnv, design: Design, truth: Model, motion: Motion) -> Loop | None:
+def _loop(env: TrackingEnv, design: Design, truth: Model, payload: float, motion: Motion) -> Loop | None:
     form = design.linear_form(motion, truth)
     if form is None:
         return None
     plant = sampled(truth if isinstance(truth, LinearModel) else truth.linearize(*motion), env.dt)
     plant = visible_part(plant, env.initial_state) if isinstance(truth, LinearModel) else plant
     system = close_loop(form[0], plant, env.world.sensor_delay, env.world.action_delay, form[1])
-    return Loop(system, form[1], None if _exact(truth, design) else motion, truth)
+    return Loop(system, form[1], None if _exact(truth, design) else motion, truth, payload)

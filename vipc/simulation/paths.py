@@ -27,18 +27,27 @@ class Episode(NamedTuple):
     trace: Array
 
 
+class Outcome(NamedTuple):
+    """How many samples a path wrote, whether it stopped for a failure, and where a Gym loop would go on."""
+
+    samples: int
+    failed: bool
+    observation: Array
+    info: dict[str, Any]
+
+
 def run_linked(
     env: LinearEnv, controller: Controller, system: System, program: Program, first: Array, out: Array
 ) -> int:
     """One program for plant and controller. Returns the number of samples before any runaway."""
-    machine = program.machine()
+    machine, bounds = program.machine(), np.append(env.farthest, np.full(env.task.inputs, LARGEST))
     program.restart(machine, system.history({"measurement": first}))
     for start, count, table in blocks(env, controller.design, program.scheduled, len(out)):
         block = out[start : start + count]
         advance(machine, first[:0], table, 0, count, block.reshape(-1))
-        if not np.abs(machine.tape).max() < LARGEST:
+        if not (np.abs(machine.tape).max() < LARGEST and (np.abs(block[-1]) < bounds).all()):
             return start + min(
-                count - 1, int(np.argmin(np.append((np.abs(block) < LARGEST).all(axis=1), False)))
+                count - 1, int(np.argmin(np.append((np.abs(block) < bounds).all(axis=1), False)))
             )
     return len(out)
 
@@ -58,27 +67,32 @@ def _drive(controller: Ports, plant: Ports, position: int, joints: int, samples:
     return len(samples)
 
 
-def run_driven(env: LinearEnv, controller: Controller, first: Array, episode: Episode) -> int:
+def run_driven(
+    env: LinearEnv, controller: Controller, observation: Array, info: dict[str, Any], episode: Episode
+) -> Outcome:
     """The environment's and the controller's own kernels, called in turn from compiled code."""
-    plant, position = env.stepper, env.places["position"]
-    plant.outgoing[: len(first)] = controller.stepper.incoming[:] = first
-    plant.outgoing[position] = env.initial_position
+    plant, place = env.stepper, env.places["position"]
+    plant.outgoing[: env.task.outputs] = controller.stepper.incoming[:] = observation[: env.task.outputs]
+    plant.outgoing[place] = info["position"]
     for start in range(0, len(episode.samples), BLOCK):
         samples, trace = (part[start : start + BLOCK] for part in episode)
         env.prepare(len(samples))
         controller.prepare(len(samples))
-        done = _drive(controller.stepper.ports, plant.ports, position.start, env.task.joints, samples, trace)
+        done = _drive(controller.stepper.ports, plant.ports, place.start, env.task.joints, samples, trace)
         env.skip(len(samples))
         controller.skip(len(samples))
         if done < len(samples):
-            return start + done
-    return len(episode.samples)
+            return Outcome(start + done, True, observation, info)
+    observation, position, reference = (
+        plant.outgoing[env.places[name]].copy() for name in ("observation", "position", "true_reference")
+    )
+    return Outcome(len(episode.samples), False, observation, {"position": position, "reference": reference})
 
 
 def run_in_python(
     env: Any, controller: Any, first: Array, info: dict[str, Any], episode: Episode, references: Array
-) -> tuple[int, bool]:
-    """An ordinary Gym loop. Returns the number of samples, and whether the run failed."""
+) -> Outcome:
+    """An ordinary Gym loop."""
     joints, observation, step = len(info["position"]), first, env.step
     positions, actions = episode.samples[:, :joints], episode.samples[:, joints:]
     traced = episode.trace.size > 0
@@ -92,8 +106,8 @@ def run_in_python(
         except InputError:
             if np.asarray(action).dtype.kind != "f" or np.isfinite(action).all():
                 raise
-            return row, True
+            return Outcome(row, True, observation, info)
         actions[row] = info["action"]
         if terminated or truncated:
-            return row + (not terminated), terminated
-    return len(positions), False
+            return Outcome(row + (not terminated), terminated, observation, info)
+    return Outcome(len(positions), False, observation, info)

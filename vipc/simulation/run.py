@@ -65,7 +65,8 @@ class Run:
         return metrics.first_sample(self.start, self.dt)
 
     @property
-    def _settled(self) -> int:
+    def settled(self) -> int:
+        """The first sample of the steady state."""
         return metrics.settled_from(self.target, self.dt, len(self.position), self.first)
 
     @cached_property
@@ -83,8 +84,8 @@ class Run:
     mae = _metric(lambda run: run._mean_error(run.first))
     rmse = _metric(lambda run: np.sqrt(np.square(run.error[run.first :]).mean()))
     max_error = _metric(lambda run: np.abs(run.error[run.first :]).max())
-    steady_state_mae = _metric(lambda run: run._mean_error(run._settled))
-    lag = _metric(lambda run: metrics.lag(run.position, run.reference, run.dt, run._settled))
+    steady_state_mae = _metric(lambda run: run._mean_error(run.settled))
+    lag = _metric(lambda run: metrics.lag(run.position, run.reference, run.dt, run.settled))
     action_rms = _metric(lambda run: np.sqrt(np.square(run.action[run.first :]).mean()))
     action_peak = _metric(lambda run: np.abs(run.action[run.first :]).max())
     saturation = _metric(lambda run: (np.abs(run.action[run.first :]) >= run.action_limit).any(axis=1).mean())
@@ -97,7 +98,14 @@ class Run:
 
     def __repr__(self) -> str:
         outcome = f"mae={self.mae:.3g}" if self.status == "ok" else self.reason
+        if self.status == "ok" and self.saturation:
+            outcome += f", at the action limit {percent(self.saturation)} of the time"
         return f"<Run {self.status}: {outcome}, {len(self.position)} samples>"
+
+
+def percent(share: float) -> str:
+    """Two digits, however small the share."""
+    return np.format_float_positional(100 * share, 2, fractional=False, trim="-") + "%"
 
 
 def scored_start(start: float, dt: float, steps: int) -> float:

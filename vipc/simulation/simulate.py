@@ -18,11 +18,13 @@ from vipc.models.task import Task
 from vipc.numerics.program import Program
 from vipc.numerics.system import System
 from vipc.references.grid import sample_grid
-from vipc.simulation.divergence import growth_verdict, pole_verdict
 from vipc.simulation.linked import LINKED_BLOCK, bare_linear_env, link
-from vipc.simulation.loops import check_fit, is_plain_loop, tracking_env
+from vipc.simulation.loops import check_fit, episode_steps, is_plain_loop, tracking_env
 from vipc.simulation.paths import Episode, run_driven, run_in_python, run_linked
 from vipc.simulation.run import Run
+from vipc.simulation.sequel import Ending, Sequel
+from vipc.simulation.stretch import Samples
+from vipc.simulation.verdict import Poles, poles_of, verdict
 
 # A loop that is known to be unstable runs only long enough to be drawn.
 UNSTABLE_STEPS = {True: 100_000, False: 2_000}
@@ -32,24 +34,33 @@ class _Pairing(NamedTuple):
     """What is worth keeping between runs of one controller on one environment."""
 
     env: weakref.ref[TrackingEnv]
-    verdict: str
+    steps: int
+    poles: Poles
     linked: tuple[System, Program] | None
 
 
 _pairings: weakref.WeakKeyDictionary[Controller, _Pairing] = weakref.WeakKeyDictionary()
 
 
-def _pair(env: TrackingEnv, controller: Controller) -> _Pairing:
+def _pair(env: TrackingEnv, controller: Controller, steps: int) -> _Pairing:
     known = _pairings.get(controller)
-    if known is None or known.env() is not env:
+    if known is None or known.env() is not env or known.steps != steps:
         linked = None
         if isinstance(env, LinearEnv) and controller.design.is_linear:
             system = link(env, controller.design)
             linked = system, Program(system, ["position", "applied"])
         known = _pairings[controller] = _Pairing(
-            weakref.ref(env), pole_verdict(env, controller.design), linked
+            weakref.ref(env), steps, poles_of(env, controller.design, steps), linked
         )
     return known
+
+
+class Trial(NamedTuple):
+    """A run, with what its verdict was drawn from."""
+
+    run: Run
+    poles: Poles
+    ending: Ending
 
 
 def simulate(env: Any, controller: Any, seed: int | None = 0, *, record: bool = False) -> Run:
@@ -60,6 +71,10 @@ def simulate(env: Any, controller: Any, seed: int | None = 0, *, record: bool = 
         controller: any object with `reset()` and a call, or a name or policy for `make_controller`.
         record: keep a built-in controller's beliefs, errors, F and learned values in `Run.trace`.
     """
+    return trial(env, controller, seed, record).run
+
+
+def trial(env: Any, controller: Any, seed: int | None, record: bool = False) -> Trial:
     inner = tracking_env(env)
     if isinstance(controller, str | os.PathLike) or is_policy(controller):
         controller = make_controller(controller, env)
@@ -70,7 +85,7 @@ def simulate(env: Any, controller: Any, seed: int | None = 0, *, record: bool = 
         raise InputError("record=True needs a built-in controller. Let your own keep what it wants to show.")
     if isinstance(getattr(controller, "task", None), Task):
         check_fit(inner, controller.task, sizes=is_plain_loop(env))
-    joints, steps = inner.task.joints, inner.steps
+    joints, steps = inner.task.joints, episode_steps(env)
     widths = (joints + inner.task.inputs, len(controller.stepper.outgoing) if record else 0)
     if steps * (sum(widths) + joints) > limits.RECORDED_VALUES:
         raise InputError(
@@ -79,41 +94,42 @@ def simulate(env: Any, controller: Any, seed: int | None = 0, *, record: bool = 
         )
     bare = bare_linear_env(env) if built_in else None
     # Under most wrappers, the poles would be those of another loop.
-    pairing = _pair(inner, controller) if built_in and is_plain_loop(env) else None
-    reason = pairing.verdict if pairing else ""
-    length = min(steps, UNSTABLE_STEPS[bare is not None]) if reason else steps
+    pairing = _pair(inner, controller, steps) if built_in and is_plain_loop(env) else None
+    poles, linked = (pairing.poles, pairing.linked) if pairing else (Poles(), None)
+    length = min(steps, UNSTABLE_STEPS[bare is not None]) if poles.unstable else steps
     samples, trace = (np.empty((steps, width)) for width in widths)
     episode = Episode(samples[:length], trace[:length])
     observation, info = env.reset(seed=None if seed is None else integer("seed", seed, 0, 2**63))
     controller.reset()
+    pending = bool(bare and linked and not record)
     if bare is None:
         references = np.empty((steps, joints))
-        done, failed = run_in_python(env, controller, observation, info, episode, references)
-        if not failed and not reason:  # a wrapper may have ended the episode early
+        done, failed, observation, info = run_in_python(
+            env, controller, observation, info, episode, references
+        )
+        if not failed and not poles.unstable:  # a wrapper may have ended the episode early
             samples, trace, references = samples[:done], trace[:done], references[:done]
         references[done:] = _reference(inner, len(references))[done:] if done < len(references) else 0
+    elif linked and pending:
+        references = _reference(inner, steps)
+        done = run_linked(bare, controller, *linked, observation[: inner.task.outputs], episode.samples)
     else:
-        first, references = observation[: inner.task.outputs], _reference(inner, steps)
-        if pairing and pairing.linked and not record:
-            done = run_linked(bare, controller, *pairing.linked, first, episode.samples)
-        else:
-            done = run_driven(bare, controller, first, episode)
+        references = _reference(inner, steps)
+        done, _, observation, info = run_driven(bare, controller, observation, info, episode)
     samples[done:] = trace[done:] = np.nan
-    position, action = samples[:, :joints], samples[:, joints:]
-    reason = reason or growth_verdict(inner, position, references, action, bool(pairing and pairing.linked))
-    described = controller.design.describe(trace) if record else None
-    limit = inner.world.action_limit.copy()
-    return Run(
+    motion = Samples(samples[:, :joints], references, samples[:, joints:])
+    ending = Ending(Sequel(env, controller, observation, info), len(samples), seed, pending)
+    reason = verdict(motion, poles, ending)
+    run = Run(
         "diverged" if reason else "ok",
         reason,
         inner.dt,
-        position,
-        references,
-        action,
-        limit,
+        *motion,
+        inner.world.action_limit.copy(),
         inner.reference,
-        described,
+        controller.design.describe(trace) if record else None,
     )
+    return Trial(run, poles, ending)
 
 
 def _reference(env: TrackingEnv, steps: int) -> Array:

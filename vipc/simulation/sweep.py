@@ -16,7 +16,7 @@ from vipc.controllers.settings import Batch
 from vipc.errors import DesignError, InputError, unknown
 from vipc.models.task import Task
 from vipc.simulation.batch import IN_LANES, run_batch
-from vipc.simulation.effort import effort
+from vipc.simulation.effort import EffortMeter
 from vipc.simulation.linked import bare_linear_env
 from vipc.simulation.loops import task_for, tracking_env
 from vipc.simulation.metrics import METRICS, first_sample
@@ -31,6 +31,9 @@ BATCH_VALUES = 2**21  # bounds the matrices that one batch of designs holds
 class Sweep:
     """`status` and each metric that was asked for, such as `mae`,
     are arrays with one axis per key of `grid`.
+
+    A status is "ok", "diverged", or "unsuitable" where the settings have no design. Either of the last
+    two makes every metric infinite.
     """
 
     grid: dict[str, Sequence[Any]]
@@ -49,7 +52,7 @@ class Sweep:
         """The settings with the least MAE."""
         if not (self.status == "ok").any():
             raise DesignError(
-                "Every run of this sweep diverged, so none is best. Widen the grid, or use tune."
+                "Every run of this sweep diverged or had no design, so none is best. Widen the grid, or use tune."
             )
         place = np.unravel_index(np.argmin(self.mae), self.mae.shape)
         return {
@@ -92,7 +95,7 @@ def sweep(
         )
     indices = dict(zip(grid, np.indices(shape).reshape(len(shape), -1), strict=True))
     with one_blas_thread():
-        scores = score_settings(
+        scores, refusals = score_settings(
             env,
             controller,
             {name: (grid[name], indices[name]) for name in grid},
@@ -101,8 +104,13 @@ def sweep(
             metrics,
             start,
         )
-    status = np.where(np.isfinite(scores["mae"]), "ok", "diverged").reshape(shape)
-    return Sweep(dict(grid), status, {name: values.reshape(shape) for name, values in scores.items()})
+    if len(refusals) == math.prod(shape):
+        raise refusals[0]
+    status = np.where(np.isfinite(scores["mae"]), "ok", "diverged").astype("U10")
+    status[list(refusals)] = "unsuitable"
+    return Sweep(
+        dict(grid), status.reshape(shape), {name: values.reshape(shape) for name, values in scores.items()}
+    )
 
 
 Choices = Mapping[str, tuple[Any, Array]]  # for each setting, its values and the index that each run takes
@@ -117,8 +125,8 @@ def score_settings(
     metrics: Sequence[str],
     start: float,
     task: Task | None = None,
-) -> dict[str, Array]:
-    """The metrics of each run; infinite where it diverged."""
+) -> tuple[dict[str, Array], dict[int, DesignError]]:
+    """The metrics of each run, infinite where it diverged or has no design; and the errors of the latter."""
     inner, (name, maker, stored) = tracking_env(env), resolve(controller)
     task = task or task_for(env, controller)
     fixed, seed = {**stored, **fixed}, integer("seed", seed, 0, 2**63)
@@ -127,22 +135,31 @@ def score_settings(
         raise unknown("metric", metric, [*METRICS, "effort"])
     first = first_sample(scored_start(start, inner.dt, inner.steps), inner.dt)
     runs = len(next(iter(choices.values()))[1]) if choices else 1
-    scores, singly = {metric: np.empty(runs) for metric in metrics}, np.ones(runs, bool)
+    scores, singly = {metric: np.full(runs, np.inf) for metric in metrics}, np.ones(runs, bool)
+    refusals: dict[int, DesignError] = {}
 
     def settings_of(run: int) -> dict[str, Any]:
         return {**fixed, **{key: values[indices[run]] for key, (values, indices) in choices.items()}}
 
     bare = bare_linear_env(env)
     if bare and isinstance(maker, Recipe) and set(metrics) <= set(IN_LANES):
-        for group, numeric in _batches(
-            maker, choices, runs, bare.plant.states + bare.world.sensor_delay + bare.world.action_delay
-        ):
+        size = bare.plant.states + bare.world.sensor_delay + bare.world.action_delay
+        waiting = _batches(maker, choices, runs, size)
+        while waiting:
+            group, numeric = waiting.pop()
             common = settings_of(group[0])
             if not maker.takes_batch(common):
                 continue
-            design = maker.design(
-                name, task, common | {key: Batch(values) for key, values in numeric.items()}
-            )[0]
+            try:
+                design = maker.design(
+                    name, task, common | {key: Batch(values) for key, values in numeric.items()}
+                )[0]
+            except DesignError:  # halve the batch until the points without a design stand alone
+                halves = np.array_split(np.arange(len(group)), 2) if len(group) > 1 else []
+                waiting += [
+                    (group[half], {key: values[half] for key, values in numeric.items()}) for half in halves
+                ]
+                continue
             if design.is_linear:
                 found, singly[group] = run_batch(bare, design, len(group), seed, metrics, first)
                 for metric in metrics:
@@ -150,15 +167,21 @@ def score_settings(
 
     def run_singly(runs: Array) -> None:
         own = copy.deepcopy(bare) if bare else env
+        meter = EffortMeter(tracking_env(own))
         for run in runs.tolist():
-            result = simulate(own, build(name, maker, task, settings_of(run)), seed).after(start)
+            try:
+                made = build(name, maker, task, settings_of(run))
+            except DesignError as error:
+                refusals[run] = error
+                continue
+            result = simulate(own, made, seed).after(start)
             for metric in metrics:
-                scores[metric][run] = effort(own, result) if metric == "effort" else getattr(result, metric)
+                scores[metric][run] = meter(result) if metric == "effort" else getattr(result, metric)
 
     left = np.flatnonzero(singly)
     compiled = bare is not None and isinstance(maker, Recipe)
     in_threads(run_singly, np.array_split(left, min(len(left), 8) if compiled else 1) if len(left) else [])
-    return scores
+    return scores, refusals
 
 
 def _batches(

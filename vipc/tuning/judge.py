@@ -1,35 +1,44 @@
-"""Score candidate settings: first by their poles and margin, and only then by a run."""
+"""Score candidate settings: by their poles and margin first where those are known, and then by a run."""
 
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from vipc.analysis.report import response_of
+from vipc.analysis.probed import probed_responses
+from vipc.analysis.report import linear_design, response_of
 from vipc.checks import Array
-from vipc.controllers.design import Recipe
-from vipc.controllers.settings import Batch
+from vipc.controllers.design import Design, Recipe
+from vipc.controllers.registry import build
+from vipc.controllers.settings import Batch, plain
 from vipc.errors import DesignError
 from vipc.models.task import Task
+from vipc.simulation.effort import EffortMeter
 from vipc.simulation.linked import bare_linear_env
-from vipc.simulation.loops import is_plain_loop, linear_loops, tracking_env
+from vipc.simulation.loops import linear_loops, tracking_env
+from vipc.simulation.simulate import trial
 from vipc.simulation.sweep import score_settings
+
+PROBE_TOLERANCE = 0.01
 
 
 class Scores(NamedTuple):
-    """One entry per candidate. The peak is NaN without a linear form;
-    the MAE is infinite without a good run.
-    """
+    """One entry per candidate. The MAE is infinite without a good run, and the peak NaN if it is unknown."""
 
     mae: Array
     effort: Array
+    saturation: Array
     sensitivity_peak: Array
     growth_rate: Array
 
 
 @dataclass(frozen=True)
 class Judge:
+    """`has_poles` says that the maker is a built-in whose loop has a linear form."""
+
     env: Any
     task: Task
     name: str
@@ -37,57 +46,79 @@ class Judge:
     fixed: Mapping[str, Any]
     seed: int
     start: float
+    has_poles: bool
 
     @property
     def in_lanes(self) -> bool:
-        return (
-            bare_linear_env(self.env) is not None
-            and isinstance(self.maker, Recipe)
-            and self.maker.takes_batch(self.fixed)
-        )
+        return self.has_poles and bare_linear_env(self.env) is not None and self.maker.takes_batch(self.fixed)
 
     def __call__(self, candidates: Mapping[str, Array], worth_running: float = np.inf) -> Scores:
-        """Candidates whose sensitivity peak is above `worth_running` are not simulated."""
+        """Candidates whose linear form has a sensitivity peak above `worth_running` are not simulated."""
         count = len(next(iter(candidates.values()))) if candidates else 1
+        if not self.has_poles:
+            each = (
+                {key: plain(values[index]) for key, values in candidates.items()} for index in range(count)
+            )
+            return Scores(*np.transpose([self._singly(settings, worth_running) for settings in each]))
         peak, growth = self._linear(candidates, count)
-        mae, effort = np.full((2, count), np.inf)
+        mae, effort, saturation = np.full((3, count), np.inf)
         runs = np.flatnonzero(~(growth > 0) & ~(peak > (np.inf if self.in_lanes else worth_running)))
         if runs.size:
             choices = {
                 key: (values if values.ndim > 1 else values.tolist(), runs)
                 for key, values in candidates.items()
             }
-            controller = self.name if isinstance(self.maker, Recipe) else self.maker
-            scores = score_settings(
-                self.env, controller, choices, self.fixed, self.seed, ["effort"], self.start, self.task
+            metrics = ["effort", "saturation"]
+            scores, _ = score_settings(
+                self.env, self.name, choices, self.fixed, self.seed, metrics, self.start, self.task
             )
-            mae[runs], effort[runs] = scores["mae"], scores["effort"]
-        return Scores(mae, effort, peak, growth)
+            mae[runs], effort[runs], saturation[runs] = (scores[name] for name in ("mae", *metrics))
+        return Scores(mae, effort, saturation, peak, growth)
+
+    @cached_property
+    def _meter(self) -> EffortMeter:
+        return EffortMeter(tracking_env(self.env))
+
+    def _singly(self, settings: Mapping[str, Any], worth_running: float) -> tuple[float, ...]:
+        """A plug-in may return a built-in controller. Any other loop is probed after its run."""
+        try:
+            controller = build(self.name, self.maker, self.task, {**self.fixed, **settings})
+        except DesignError:
+            return (np.inf,) * len(Scores._fields)
+        peak = growth = np.nan
+        if design := linear_design(self.env, controller):
+            peak, growth = (each.item() for each in self._of_design(design, 1))
+            if growth > 0 or peak > worth_running:
+                return np.inf, np.inf, np.inf, peak, growth
+        run, _, ending = trial(self.env, controller, self.seed)
+        if design is None and run.status == "ok":
+            responses = probed_responses(ending, PROBE_TOLERANCE)
+            peak = max((each.sensitivity_peak().item() for each in responses), default=np.nan)
+        run = run.after(self.start)
+        return run.mae, self._meter(run), run.saturation, peak, growth
 
     def _linear(self, candidates: Mapping[str, Array], count: int) -> tuple[Array, Array]:
-        """The sensitivity peak and the growth rate on the true plant."""
-        if not isinstance(self.maker, Recipe):
-            return np.full(count, np.nan), np.full(count, np.nan)
+        """The sensitivity peak and the growth rate on the true plant; infinite without a design."""
+
+        def of_settings(settings: Mapping[str, Any], count: int) -> tuple[Array, Array]:
+            maker: Recipe = self.maker
+            return self._of_design(maker.design(self.name, self.task, {**self.fixed, **settings})[0], count)
+
         if self.in_lanes and count > 1:
-            try:
-                return self._of_design({key: Batch(values) for key, values in candidates.items()}, count)
-            except DesignError:  # find out which candidate has no design
-                pass
+            with suppress(DesignError):  # then find out which candidate has no design
+                return of_settings({key: Batch(values) for key, values in candidates.items()}, count)
         results = np.full((2, count), np.inf)
         for index in range(count):
-            try:
-                results[:, index : index + 1] = self._of_design(
+            with suppress(DesignError):
+                results[:, index : index + 1] = of_settings(
                     {key: values[index] for key, values in candidates.items()}, 1
                 )
-            except DesignError:
-                continue
         return results[0], results[1]
 
-    def _of_design(self, settings: Mapping[str, Any], count: int) -> tuple[Array, Array]:
+    def _of_design(self, design: Design, count: int) -> tuple[Array, Array]:
         inner = tracking_env(self.env)
-        design = self.maker.design(self.name, self.task, {**self.fixed, **settings})[0]
         peak, growth = np.full((2, count), np.nan)
-        for loop in linear_loops(inner, design, points=2) if is_plain_loop(self.env) else ():
+        for loop in linear_loops(inner, design, points=2):
             response = response_of(loop, inner.dt)
             radius = np.abs(response.poles).max(axis=-1, initial=1e-300)
             growth = np.fmax(growth, np.log(radius) / inner.dt)

@@ -13,6 +13,7 @@ from vipc.tuning.space import Axis
 
 PENALTY = 10  # on the logarithm of a limit's excess, beside that of the MAE
 HOPELESS = 1.25  # a run is not worth its time this far past the margin limit
+UNKNOWN_PEAK = 100  # stands in for one that could not be probed, as no candidate may pass for that reason
 
 
 class Candidate(NamedTuple):
@@ -22,6 +23,7 @@ class Candidate(NamedTuple):
     cost: float = np.inf
     mae: float = np.inf
     effort: float = np.inf
+    saturation: float = np.inf
     sensitivity_peak: float = np.inf
 
 
@@ -69,13 +71,18 @@ class Search:
         scores = self.judge(candidates, HOPELESS * self.max_sensitivity if found_one else np.inf)
         self.evaluations += len(scores.mae)
         with np.errstate(all="ignore"):
-            margin = np.log(np.fmax(scores.sensitivity_peak / self.max_sensitivity, 1))
+            peak = np.where(np.isnan(scores.sensitivity_peak), UNKNOWN_PEAK, scores.sensitivity_peak)
+            margin = np.log(np.fmax(peak / self.max_sensitivity, 1))
             excess = margin + np.log(np.fmax(scores.effort / self.max_effort, 1))
             costs = np.log(scores.mae + 1e-300) + PENALTY * excess
             # Without a run, the margin or the growth rate still shows the way.
-            blind = np.where(scores.growth_rate > 0, 2e3 + np.log1p(scores.growth_rate), 1e3 + margin)
+            blind = np.where(
+                scores.growth_rate > 0,
+                2e3 + np.log1p(scores.growth_rate * self.judge.task.dt * 1e3),
+                1e3 + margin,
+            )
         for index in np.flatnonzero(np.isfinite(scores.mae)):
-            values = (costs, scores.mae, scores.effort, scores.sensitivity_peak)
+            values = (costs, scores.mae, scores.effort, scores.saturation, scores.sensitivity_peak)
             candidate = Candidate(bool(excess[index] > 0), *(float(each[index]) for each in values))
             if candidate[:2] < self.best[:2]:
                 self.best = candidate

@@ -13,6 +13,7 @@ from rich.console import Console
 from rich.progress import Progress
 
 from vipc import limits
+from vipc.analysis.report import linear_design
 from vipc.checks import integer, number
 from vipc.controllers.design import Recipe
 from vipc.controllers.registry import build, resolve
@@ -20,7 +21,7 @@ from vipc.envs.base import TrackingEnv
 from vipc.envs.linear import LinearEnv
 from vipc.errors import DesignError, VipcError
 from vipc.references.retimed import Retimed
-from vipc.simulation.loops import bare_env, is_plain_loop, task_for, tracking_env
+from vipc.simulation.loops import bare_env, task_for, tracking_env
 from vipc.simulation.simulate import simulate
 from vipc.simulation.threads import one_blas_thread
 from vipc.tuning.judge import Judge
@@ -34,8 +35,8 @@ HELD_OUT_SPEEDS = (0.8, 1.25)
 
 @dataclass(frozen=True)
 class Tuning:
-    """How tuning went. `effort` is a share of the fair excess action,
-    and the peak is NaN without a linear form.
+    """How tuning went. `effort` is a share of the fair excess action, and `saturation` the share of the
+    scored time at the action limit. The peak is NaN if the loop could not be probed.
 
     The held-out MAEs are means over runs that tuning never saw: other seeds, with the reference
     played at 0.8 and 1.25 times its speed.
@@ -43,6 +44,7 @@ class Tuning:
 
     mae: float
     effort: float
+    saturation: float
     sensitivity_peak: float
     within_limits: bool
     default_mae: float
@@ -91,7 +93,7 @@ def tune(
         name: as for `make_controller`. The search starts from a settings file's values.
         budget: the most settings to try.
         start: scoring starts at this time.
-        max_sensitivity: the limit on the sensitivity peak, where the loop has a linear form.
+        max_sensitivity: the limit on the sensitivity peak. A loop without a linear form is probed for it.
         max_effort: the limit on `vipc.effort`.
         progress: a function of (evaluations, budget, best MAE), or whether to draw a bar. By
             default a terminal gets one.
@@ -100,10 +102,6 @@ def tune(
     # What a partial pins stays fixed.
     fixed = name.keywords | fixed if isinstance(name, partial) else fixed
     task, (name, maker, stored) = task_for(env, name), resolve(name)
-    if isinstance(maker, Recipe) and not is_plain_loop(env):
-        warnings.warn(
-            f"A wrapper of {env} may change the loop, so tuning cannot check its margin.", stacklevel=2
-        )
     budget = default_budget(env) if budget is None else integer("budget", budget, 1, limits.GRID)
     seed = integer("seed", seed, 0, 2**32 - 1)
     bounds = [
@@ -111,9 +109,12 @@ def tune(
         for key, value in {"max_sensitivity": max_sensitivity, "max_effort": max_effort}.items()
     ]
     given = required_settings(maker) | stored | fixed
+    untuned = build(name, maker, task, given)
+    given = (untuned.units if isinstance(maker, Recipe) else {}) | given
+    has_poles = isinstance(maker, Recipe) and linear_design(env, untuned) is not None
     search = Search(
-        Judge(env, task, name, maker, given, seed, start),
-        search_space(name, maker, build(name, maker, task, given), fixed),
+        Judge(env, task, name, maker, given, seed, start, has_poles),
+        search_space(name, maker, untuned, fixed),
         *bounds,
     )
     interrupted = False
@@ -134,6 +135,7 @@ def tune(
     tuning = Tuning(
         mae,
         effort,
+        search.best.saturation,
         peak,
         not search.best.beyond_limits,
         search.default_mae,
@@ -145,7 +147,7 @@ def tune(
     if not tuning.within_limits:
         warnings.warn(
             f"No setting of {name} met the limits. The nearest stable one has a sensitivity peak of "
-            f"{peak:.3g} "
+            f"{'unknown height' if np.isnan(peak) else format(peak, '.3g')} "
             f"(limit {max_sensitivity:g}) and an effort of {effort:.3g} (limit {max_effort:g}).",
             stacklevel=2,
         )

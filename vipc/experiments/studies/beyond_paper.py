@@ -7,6 +7,7 @@ from typing import Any
 from vipc.checks import integer
 from vipc.experiments.cases import Case, Scenario
 from vipc.experiments.experiment import Experiment
+from vipc.experiments.presentation import AT_LIMIT, AT_LIMIT_NOTE, at_limit
 from vipc.experiments.report import Report, Table
 from vipc.experiments.studies import Options, Study
 from vipc.experiments.tuned import tune_cases
@@ -43,11 +44,11 @@ def _report(options: Options, title: str, untuned: Sequence[Case], rivals: Seque
     scored = range(options.seed + 1, options.seed + 1 + seeds)
     results = Experiment([*untuned, *labeled], scored, name=title).run(**shared)
     columns = ("env", "controller", "status", "mae", "mae_low", "mae_high", "effort", "action_rms", "uses")
-    shown = [{name: row[name] for name in columns} for row in results.rows]
+    shown = [{name: row[name] for name in columns} | {AT_LIMIT: at_limit(row)} for row in results.rows]
     note = (
         "A star marks a controller for which tuning found no setting within the limits on margin and effort."
     )
-    return Report(title, [Table("results", title, results.rows, shown)], notes=[note])
+    return Report(title, [Table("results", title, results.rows, shown)], notes=[note, AT_LIMIT_NOTE])
 
 
 def saturation(options: Options) -> Report:

@@ -85,7 +85,7 @@ def control(options: Options) -> Report:
         {"1/tau": pull, "status": run.status}
         | {
             name: getattr(run, name) if run.status == "ok" else None
-            for name in ("mae", "overshoot", "action_peak")
+            for name in ("mae", "overshoot", "action_peak", "saturation")
         }
         for pull, run in runs.items()
     ]

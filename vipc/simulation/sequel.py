@@ -1,0 +1,183 @@
+"""Let a run go on past its end, on copies, so that the user's environment and controller stay as they are."""
+
+import copy
+from collections.abc import Callable, Iterator
+from contextlib import closing, contextmanager, suppress
+from enum import IntEnum
+from functools import cached_property
+from typing import Any, TypeVar
+
+import gymnasium as gym
+import numpy as np
+
+from vipc.checks import Array
+from vipc.controllers.controller import Controller
+from vipc.envs import imperfections
+from vipc.references.eased import Eased
+from vipc.simulation.linked import bare_linear_env
+from vipc.simulation.loops import PASSIVE, tracking_env, wrappers_of
+from vipc.simulation.paths import Episode, run_driven, run_in_python
+from vipc.simulation.stretch import Samples
+
+T = TypeVar("T")
+
+SHORTEST, LONGEST = 1024, 2**18  # samples that a sequel takes a run's length to be, at the least and the most
+
+
+class Calm(IntEnum):
+    """What a sequel leaves out. Each level includes the ones before."""
+
+    QUIET = 0  # noise, rounding, and events that have not begun
+    SMOOTH = 1  # Coulomb friction, collisions and frozen sensors
+    IDLE = 2  # pushes and the job itself: the reference eases back to where it is measured from
+
+
+class RanAwayError(Exception):
+    """The state or the action left the range of numbers or of the simulator."""
+
+
+class CannotGoOnError(Exception):
+    """A user's reference, wrapper or controller cannot be copied, or does not work past the run's end."""
+
+
+@contextmanager
+def _users_code() -> Iterator[None]:
+    try:
+        yield
+    except Exception as error:
+        raise CannotGoOnError from error
+
+
+class Sequel:
+    """A copy of a loop, which can be advanced."""
+
+    def __init__(self, env: Any, controller: Any, observation: Array, info: dict[str, Any]) -> None:
+        self.env, self.controller, self.observation, self.info = env, controller, observation, info
+
+    def advance(self, count: int) -> Samples:
+        inner, bare = tracking_env(self.env), bare_linear_env(self.env)
+        joints = inner.task.joints
+        episode = Episode(np.empty((count, joints + inner.task.inputs)), np.empty((count, 0)))
+        with _users_code(), np.errstate(all="ignore"):
+            if bare and type(self.controller) is Controller:
+                references = inner.reference(inner.time + np.arange(count) * inner.dt) * np.ones(joints)
+                outcome = run_driven(bare, self.controller, self.observation, self.info, episode)
+            else:
+                references = np.empty((count, joints))
+                outcome = run_in_python(
+                    self.env, self.controller, self.observation, self.info, episode, references
+                )
+        if outcome.failed:
+            raise RanAwayError
+        if outcome.samples < count:  # a wrapper ends the episode
+            raise CannotGoOnError
+        self.observation, self.info = outcome.observation, outcome.info
+        return Samples(episode.samples[:, :joints], references, episode.samples[:, joints:])
+
+    def advance_nudged(self, count: int, nudge: Array) -> Samples:
+        """Add `nudge` to the first action where it enters the plant, beneath any wrapper."""
+        inner = tracking_env(self.env)
+        step = inner.step
+        vars(inner)["step"] = lambda action: step(np.ravel(action) + nudge)
+        first = self.advance(1)
+        del vars(inner)["step"]
+        return Samples(*map(np.concatenate, zip(first, self.advance(count - 1), strict=True)))
+
+    def close(self) -> None:
+        tracking_env(self.env).close()
+
+
+class Ending:
+    """A loop as a run left it, from which sequels start. It holds until either part is used again.
+
+    Args:
+        steps: how long the run was.
+        pending: whether the two still stand at the start, as the run took a program of its own.
+    """
+
+    def __init__(self, loop: Sequel, steps: int, seed: int | None, pending: bool = False) -> None:
+        self._loop, self._seed, self._pending, self._replayed = loop, seed or 0, pending, False
+        self.env, self.steps, self.span = (
+            tracking_env(loop.env),
+            steps,
+            int(np.clip(steps, SHORTEST, LONGEST)),
+        )
+        self.easing = self.span // 4
+
+    @cached_property
+    def replays(self) -> bool:
+        """Whether a sequel must repeat the run with the user's own controller, as copies share its state."""
+        controller, observation = self._loop.controller, self._loop.observation
+        if type(controller) is Controller:
+            return False
+        try:
+            with _users_code():
+                copies = [copy.deepcopy(controller) for _ in range(2)]
+                shown = [np.asarray(observation) * factor for factor in (1, 1.001, 0.999)]
+                first, second = ([np.array(each(value.copy())) for value in shown] for each in copies)
+                return not np.array_equal(first, second)
+        except CannotGoOnError:
+            return True
+
+    def tried(self, experiment: Callable[[Calm], T], calm: Calm) -> T | None:
+        """The outcome of an experiment on sequels, or None if users' code allows none."""
+        for replays, level in dict.fromkeys([(self.replays, calm), (self.replays, Calm.IDLE), (True, calm)]):
+            self.replays = replays
+            try:
+                return experiment(level)
+            except CannotGoOnError:
+                continue
+        return None
+
+    def sequel(self, calm: Calm, payload: float | None = None) -> closing[Sequel]:
+        """`payload` is in kg, in place of the one that the run ended with."""
+        if self._pending:
+            self._loop, self._pending = self._copy(None), False
+            self._run_through(self._loop)
+        now, reference = self.steps * self.env.dt, self.env.reference
+        eased = Eased(reference, self.env.task.origin, now, self.easing * self.env.dt)
+        sequel = self._copy(eased if calm is Calm.IDLE else None)
+        if self.replays:
+            self._replay(sequel)
+        rough = (imperfections.Friction, imperfections.Collision, imperfections.SensorFreeze)
+        left_out = {Calm.QUIET: (), Calm.SMOOTH: rough, Calm.IDLE: (*rough, imperfections.Push)}[calm]
+        tracking_env(sequel.env).calm_down(left_out, payload)
+        return closing(sequel)
+
+    def restore(self) -> None:
+        """Leave a controller that sequels had to borrow as the run left it."""
+        if self._replayed:
+            with suppress(CannotGoOnError, RanAwayError), closing(self._copy(None)) as sequel:
+                self._replay(sequel)
+        self._replayed = False
+
+    def _replay(self, sequel: Sequel) -> None:
+        self._replayed = True
+        with _users_code():
+            sequel.observation, sequel.info = sequel.env.reset(seed=self._seed)
+            sequel.controller.reset()
+        self._run_through(sequel)
+
+    def _run_through(self, sequel: Sequel) -> None:
+        for first in range(0, self.steps, LONGEST):
+            sequel.advance(min(LONGEST, self.steps - first))
+
+    def _copy(self, reference: Eased | None) -> Sequel:
+        """Whoever holds the environment's reference gets `reference` instead, if one is given."""
+        loop, inner = self._loop, tracking_env(self._loop.env)
+        copies: dict[int, Any] = {id(inner.reference): reference or inner.reference}
+        with _users_code():
+            env = copy.deepcopy(inner, copies)
+            env.run_without_end()
+            for wrapper in reversed(wrappers_of(loop.env)):
+                if type(wrapper) in (*PASSIVE, gym.wrappers.Autoreset):
+                    copies[id(wrapper)] = env
+                else:
+                    outer = copy.copy(wrapper) if self.replays else copy.deepcopy(wrapper, copies)
+                    outer.env, env = env, outer
+            controller = loop.controller if self.replays else copy.deepcopy(loop.controller, copies)
+            observation, info = copy.deepcopy(loop.observation), dict(loop.info)
+        for each in copies.values():
+            if isinstance(each, Controller):
+                each.forget_preview()
+        return Sequel(env, controller, observation, info)

@@ -1,0 +1,72 @@
+"""What the verdict needs to know of a stretch of a run."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from vipc.checks import Array
+from vipc.envs.base import TrackingEnv
+from vipc.models.scales import RESERVE
+
+LARGE_ACTION = 0.1  # of the working range; smaller swings are no limit cycle
+STEADY = (0.5, 1.1)  # the factors between which the peak error counts as unchanged
+
+
+class Samples(NamedTuple):
+    """One row per sample."""
+
+    position: Array
+    reference: Array
+    action: Array
+
+
+class Stretch(NamedTuple):
+    """Each field is a number, or has one entry per run of a sweep."""
+
+    error: Any  # its peak on the worst joint, in units of the job's size
+    at_limit: Any  # the share of the time
+    cycling: Any  # whether an action swings widely, and more than twice as often as the reference
+
+    def is_steady(self, before: "Stretch") -> Any:
+        return (STEADY[0] * before.error <= self.error) & (self.error <= STEADY[1] * before.error)
+
+    def is_settled(self, before: "Stretch", feasible: bool) -> Any:
+        """Whether the loop follows, or falls short in the same way as before for a reason that will stay."""
+        steady = self.is_steady(before)
+        return np.where(self.at_limit > 0, steady & (not feasible), steady | (self.error <= 1))
+
+
+def working_range(env: TrackingEnv) -> Array:
+    """Per input, the action limit, unless that is far above anything that the job could use."""
+    scales = env.task.scales
+    return np.minimum(env.world.action_limit, RESERVE**2 * scales.actions)
+
+
+def reference_rate(env: TrackingEnv) -> float:
+    """How often per sample the reference turns around."""
+    spectrum = env.reference.spectrum()
+    frequency = np.abs(spectrum.frequencies).max() if spectrum else env.task.extent.pace
+    return float(frequency * env.dt / np.pi)
+
+
+def cycles(env: TrackingEnv, travel: Array, span: Array, samples: int) -> Any:
+    """From how far each action travels in all, and the span of its values. Inputs lie on the last axis."""
+    swings = 2 * reference_rate(env) * samples + 3
+    return ((span > 2 * LARGE_ACTION * working_range(env)) & (travel > swings * span)).any(axis=-1)
+
+
+def measure(env: TrackingEnv, samples: Samples) -> Stretch:
+    position, reference, action = samples
+    # A ramp goes on growing after the time from which the job's size was taken.
+    size = np.maximum(env.task.scales.size, np.abs(reference - env.task.origin).max(axis=0))
+    travel = np.abs(np.diff(action, axis=0)).sum(axis=0)
+    return Stretch(
+        (np.abs(position - reference).max(axis=0) / size).max(),
+        (np.abs(action) >= env.world.action_limit).any(axis=1).mean(),
+        cycles(env, travel, np.ptp(action, axis=0), len(action)),
+    )
+
+
+def last_quarters(steps: int) -> tuple[slice, slice]:
+    """The samples of a run's third and fourth quarter."""
+    return slice(steps // 2, max(steps * 3 // 4, steps // 2 + 1)), slice(steps * 3 // 4, steps)

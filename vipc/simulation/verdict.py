@@ -1,0 +1,148 @@
+"""Whether a run diverged. `simulate`, `sweep`, `analyze` and `tune` all ask here, for any controller.
+
+A run has diverged if the loop that it ends with
+1. is unstable: a small nudge grows;
+2. runs away: its error grows for good, or stays large at the action limit although the job can be done;
+3. is in a limit cycle: its action keeps swinging, without noise, faster than the reference explains.
+
+Poles answer the first where the loop has them, and otherwise a nudge does. Where the end of the run
+leaves doubt about the others, a copy of the loop runs on for up to ten times as long.
+"""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from vipc.controllers.design import Design
+from vipc.envs.base import TrackingEnv
+from vipc.numerics.system import UNIT_CIRCLE
+from vipc.simulation.effort import is_feasible
+from vipc.simulation.loops import linear_loops
+from vipc.simulation.nudge import nudge_grows
+from vipc.simulation.sequel import Calm, Ending, RanAwayError
+from vipc.simulation.stretch import Samples, Stretch, last_quarters, measure
+
+OUT_OF_RANGE = "the state or the action left the range of numbers or of the simulator"
+STRETCHES = (0.25, 0.25, 0.5, 1, 2, 5)  # of a sequel, in lengths of the run
+
+
+class Poles(NamedTuple):
+    """What a loop's linear form says. Where neither `stable` nor `unstable` holds, a nudge must tell.
+
+    Each field has one entry per run of a sweep.
+    """
+
+    stable: Any = False
+    unstable: Any = False
+    radius: Any = np.nan
+    exact: bool = False  # whether the loop is linear wherever it keeps within the action limit
+
+    def reason(self, dt: float) -> str:
+        if not self.unstable:
+            return ""
+        doubling = np.log(2) / np.log(self.radius) * dt
+        return f"the closed loop has a pole at |z| = {self.radius:.7g}, which doubles in {doubling:.3g} s"
+
+
+def poles_of(
+    env: TrackingEnv, design: Design, steps: int, radius_of: Callable[[Any], Any] | None = None
+) -> Poles:
+    """Of the loop as it is after `steps` samples. A controller that learns has none that hold throughout."""
+    loops = [] if "learning" in design.uses else list(linear_loops(env, design, at=(steps - 1) * env.dt))
+    if not loops:
+        return Poles()
+    forms = [loop.system.state_space(["position"]) for loop in loops]
+    radii = np.array([radius_of(form) if radius_of else form.radius() for form in forms])
+    exact = loops[0].motion is None
+    # A nonlinear plant may pass through a mildly unstable pose unharmed, so all poses must agree, and clearly.
+    growing = UNIT_CIRCLE if exact else np.exp(1 / steps)
+    return Poles(radii.max(axis=0) < 2 - UNIT_CIRCLE, radii.min(axis=0) > growing, radii.min(axis=0), exact)
+
+
+def is_beyond_doubt(before: Stretch, last: Stretch, feasible: bool) -> Any:
+    """Whether a linear loop with stable poles is sound, from the last two quarters of its run alone."""
+    return (last.at_limit == 0) | (last.is_settled(before, feasible) & ~last.cycling)
+
+
+def verdict(run: Samples, poles: Poles, ending: Ending) -> str:
+    """Why a run diverged, or ""."""
+    env, quarters = ending.env, last_quarters(len(run.action))
+    if poles.unstable:
+        return poles.reason(env.dt)
+    if not np.isfinite(run.position[-1]).all():
+        return OUT_OF_RANGE
+    late = run.action[quarters[1]]
+    if (
+        poles.stable
+        and poles.exact
+        and (np.maximum(late.max(axis=0), -late.min(axis=0)) < env.world.action_limit).all()
+    ):
+        return ""
+    before, last = (measure(env, Samples(*(part[rows] for part in run))) for rows in quarters)
+    reason = _large_motions(ending, before, last, poles) or ("" if poles.stable else nudge_grows(ending))
+    ending.restore()
+    return reason
+
+
+def _large_motions(ending: Ending, before: Stretch, last: Stretch, poles: Poles) -> str:
+    """Rules 2 and 3."""
+    env = ending.env
+    doubts_cycle = last.cycling and (last.at_limit > 0 or not poles.stable)
+    if not doubts_cycle and last.at_limit == 0 and last.is_settled(before, feasible=True):
+        return ""
+    feasible = is_feasible(env, ending.steps)
+    # Any other job may itself keep the action swinging, so it is given up to see whether the swings stay.
+    followed = feasible and env.reference.spectrum() is not None
+    try:
+        if not last.is_settled(before, feasible):
+            found = ending.tried(
+                lambda calm: _run_on(ending, calm, last, lambda old, new: new.is_settled(old, feasible)),
+                Calm.QUIET,
+            )
+            earlier, final = found or (before, last)
+            if reason := _runaway(earlier, final, feasible) or _limit_cycle(earlier, final) * (
+                followed or not found
+            ):
+                return reason
+            doubts_cycle = final.cycling and (final.at_limit > 0 or not poles.stable)
+        if not doubts_cycle:
+            return ""
+        found = ending.tried(
+            lambda calm: _run_on(ending, calm, last, lambda _, new: not new.cycling),
+            Calm.SMOOTH if followed else Calm.IDLE,
+        )
+        return _limit_cycle(*found or (before, last))
+    except RanAwayError:
+        return "the loop is running away: left to go on, it leaves the range of numbers or of the simulator"
+
+
+def _run_on(
+    ending: Ending, calm: Calm, last: Stretch, cleared: Callable[[Stretch, Stretch], Any]
+) -> tuple[Stretch, Stretch]:
+    """The last two stretches of a sequel. If the doubt was `cleared`, the last one twice, as nothing changes."""
+    with ending.sequel(calm) as sequel:
+        for share in STRETCHES:
+            before, last = last, measure(ending.env, sequel.advance(round(share * ending.span)))
+            if cleared(before, last):
+                return last, last
+    return before, last
+
+
+def _runaway(before: Stretch, last: Stretch, feasible: bool) -> str:
+    if last.error > max(3, 1.3 * before.error):
+        return f"the error keeps growing: left to go on, it reaches {last.error:.3g} times the job's size"
+    if feasible and last.at_limit > 0 and last.error > max(1, 0.99 * before.error) and not last.cycling:
+        return (
+            f"the error stays at {last.error:.3g} times the job's size with the action at its limit, "
+            "although the actuators can do the job"
+        )
+    return ""
+
+
+def _limit_cycle(before: Stretch, last: Stretch) -> str:
+    if last.cycling and last.at_limit > 0:
+        return "the action keeps swinging against its limit, also without noise"
+    if last.cycling and last.error > 0.9 * before.error:
+        return "the action keeps swinging, also without noise"
+    return ""

@@ -38,7 +38,11 @@ class Hidden:
 def draw(rng: np.random.Generator) -> dict[str, Any]:
     """Arguments of a mass-spring-damper. A fifth are unstable by themselves, and a fifth are short of force."""
     dt, duration = rng.choice([0.002, 0.005, 0.01]), rng.choice([10, 20, 30])
-    late, mass, frequency = duration * rng.uniform(0.6, 0.98), 10 ** rng.uniform(-0.5, 0.5), rng.uniform(0.3, 2)
+    late, mass, frequency = (
+        duration * rng.uniform(0.6, 0.98),
+        10 ** rng.uniform(-0.5, 0.5),
+        rng.uniform(0.3, 2),
+    )
     stiffness = rng.uniform(0, 3) * (-1 if rng.random() < 0.2 else 1)
     need = abs(stiffness) + mass * frequency**2
     events = [
@@ -50,7 +54,12 @@ def draw(rng: np.random.Generator) -> dict[str, Any]:
         [vipc.Collision(start=late, end=late + 0.1)],
         [vipc.Friction(0.1, 0.1 * need), vipc.Quantization(1e-4)],
     ]
-    references = [f"sin({frequency}t)", f"sin({frequency}t) + 0.2 sin({2.3 * frequency}t)", "1", f"step(t - {late})"]
+    references = [
+        f"sin({frequency}t)",
+        f"sin({frequency}t) + 0.2 sin({2.3 * frequency}t)",
+        "1",
+        f"step(t - {late})",
+    ]
     return {
         "dt": dt,
         "duration": duration,
@@ -61,7 +70,9 @@ def draw(rng: np.random.Generator) -> dict[str, Any]:
         "reference": rng.choice(references).item(),
         "imperfections": events[rng.integers(len(events))],
         "position_noise": rng.choice([0, 1e-4, 1e-3]),
-        rng.choice(["action_delay", "sensor_delay"]).item(): rng.choice([0, rng.integers(12), rng.integers(50)]),
+        rng.choice(["action_delay", "sensor_delay"]).item(): rng.choice(
+            [0, rng.integers(12), rng.integers(50)]
+        ),
     }
 
 
@@ -71,7 +82,9 @@ def looped(env: Any, controller: Any) -> tuple[Any, Any]:
     controller.reset()
     while not done:
         observation, _, terminated, truncated, info = env.step(controller(observation))
-        rows.append((np.inf if terminated else abs(info["position"] - info["reference"])[0], info["action"][0]))
+        rows.append(
+            (np.inf if terminated else abs(info["position"] - info["reference"])[0], info["action"][0])
+        )
         done = terminated or truncated
     return np.transpose(rows)
 
@@ -87,10 +100,15 @@ def kind_of(errors: Any, actions: Any, steps: int, limit: float) -> str:
     end = slice(len(errors) * 3 // 4, None)
     if at_both_limits(actions[end]):
         sides = np.sign(actions[end][abs(actions[end]) >= limit])
-        return f"at both limits, {np.count_nonzero(np.diff(sides))}" if at_both_limits(actions[steps * 3 // 4 : steps]) else "other"
+        return (
+            f"at both limits, {np.count_nonzero(np.diff(sides))}"
+            if at_both_limits(actions[steps * 3 // 4 : steps])
+            else "other"
+        )
     earlier = errors[len(errors) // 2 : end.start].max()
     growing = errors[end].max() > 1.5 * earlier + 1e-9
-    return "bounded and following" if errors[end].max() < 0.2 and not growing else "other"
+    following = errors[end].max() < 0.2 and (abs(actions[end]) >= limit).mean() < 0.02
+    return "bounded and following" if following and not growing else "other"
 
 
 def judged(seed: int) -> tuple[str, str, bool] | None:
@@ -102,7 +120,9 @@ def judged(seed: int) -> tuple[str, str, bool] | None:
         for factor in (1, 10)
     )
     try:
-        controller = vipc.make_controller(name, env, **{"reference_velocity": True} if name == "reactive" else {})
+        controller = vipc.make_controller(
+            name, env, **{"reference_velocity": True} if name == "reactive" else {}
+        )
     except vipc.VipcError:
         return None
     loops = [(env, controller), (env, Hidden(controller)), (WRAPPERS[rng.integers(3)](env), controller)]
@@ -110,7 +130,11 @@ def judged(seed: int) -> tuple[str, str, bool] | None:
     kind = kind_of(*looped(long, controller), env.unwrapped.steps, arguments["action_limit"])
     if kind.startswith("at both limits"):
         turns = env.unwrapped.reference.spectrum().frequencies.max() * 2.5 * arguments["duration"] / np.pi
-        kind = "lives at both limits" if int(kind.split()[-1]) > 1.2 * turns + 2 else "at its limits in step with the reference"
+        kind = (
+            "lives at both limits"
+            if int(kind.split()[-1]) > 1.2 * turns + 2
+            else "at its limits in step with the reference"
+        )
     return kind, statuses[seed % 3], len({*statuses, vipc.analyze(env, controller).status}) == 1
 
 
@@ -123,7 +147,10 @@ if __name__ == "__main__":
             counts.update([(kind, status), (kind, same)])
             wrong = {"runs away": "ok", "lives at both limits": "ok", "bounded and following": "diverged"}
             if wrong.get(kind) == status or not same:
-                print(f"Seed {seed}: {NAMES[seed % len(NAMES)]} {kind}, {status}, alike: {same}", file=sys.stderr)
+                print(
+                    f"Seed {seed}: {NAMES[seed % len(NAMES)]} {kind}, {status}, alike: {same}",
+                    file=sys.stderr,
+                )
     print_table(
         ["The long run", "ok", "diverged", "Not alike for plug-in, wrapper and analyze"],
         (

@@ -1,6 +1,8 @@
 """What lies between a controller and a plant's physics: limits, delays, noise and imperfections."""
 
+import copy
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from typing import Any, TypeVar
 
 import numpy as np
@@ -102,6 +104,14 @@ class World:
         self.biases = [(bias, self._on(bias.sensor, bias.size)) for bias in self.all(kinds.SensorBias)]
         self.bursts = [(burst, self._on(burst.sensor, burst.size)) for burst in self.all(kinds.NoiseBurst)]
         self.freezes = [(freeze, self._on(freeze.sensor, 1.0)) for freeze in self.all(kinds.SensorFreeze)]
+
+    def lasting(self, end: float) -> "World":
+        """A world in which the payload at the `end` of a run, and events that never end, were always there."""
+        world = copy.copy(self)
+        events = [each for each in self.all(kinds.Timed) if not isinstance(each, kinds.Payload)]
+        endless = [replace(each, start=0.0) for each in events if each.start < end and each.end == np.inf]
+        world._schedule([*endless, kinds.Payload(self.payload(np.array([end - self.dt])).item())])
+        return world
 
     def calm_down(self, now: float, left_out: tuple[type, ...], payload: float) -> None:
         """From now on there is no noise or rounding, nothing new begins, and this payload stays.

@@ -7,13 +7,16 @@ from vipc.references.base import Reference
 
 
 class Eased(Reference):
-    """Another reference until `start`. From there it moves smoothly to `rest` in `span` seconds, and stays."""
+    """Another reference until `start`. From there it moves smoothly to `rest` in `span` seconds."""
+
+    was_read = False
 
     def __init__(self, reference: Reference, rest: Array, start: float, span: float) -> None:
         self._reference, self._rest, self._start, self._span = reference, rest, start, span
         self.joints = len(rest)
 
     def sample(self, times: Array) -> Array:
+        self.was_read = True
         way = self._reference(self._start) - self._rest
         x = np.clip((times - self._start) / self._span, 0, 1)[:, None]
         left = [  # the path of least jerk, and its derivatives

@@ -18,7 +18,7 @@ from vipc.numerics.system import StateSpace, System
 from vipc.simulation.effort import Need, Settled, is_feasible
 from vipc.simulation.linked import blocks, link
 from vipc.simulation.metrics import settled_from
-from vipc.simulation.stretch import Stretch, cycles, last_quarters
+from vipc.simulation.stretch import Stretch, last_quarters, reference_turns, swings
 from vipc.simulation.threads import in_threads
 from vipc.simulation.verdict import is_beyond_doubt, poles_of
 
@@ -35,7 +35,7 @@ IN_LANES = (
 
 
 def _add_totals(system: System, env: LinearEnv, design: Design) -> None:
-    """Running sums and maxima, most named after their metrics. A program computes only those that it keeps."""
+    """Running sums and maxima, most named after a metric. A program computes only those that it keeps."""
     joints, inputs, limit = env.task.joints, env.task.inputs, env.world.action_limit
     shared = "reference" in system.inputs and design.feed.task.reference is env.reference
     reference = system.input("reference" if shared else "true_reference", joints)
@@ -163,7 +163,6 @@ def _last_stretches(lanes: _Lanes, runs: Array) -> tuple[Stretch, Stretch]:
         totals["highest"] + totals["lowest"] - 2 * env.task.scales.authority,
         fourth.stop - fourth.start,
     )
-    last = Stretch(
-        errors[1], totals["saturation"][:, 0] / samples, cycles(env, totals["travel"], span, samples)
-    )
+    at_limit = totals["saturation"][:, 0] / samples
+    last = Stretch(errors[1], at_limit, swings(env, totals["travel"], span), reference_turns(env, samples))
     return last._replace(error=errors[0]), last

@@ -9,6 +9,7 @@ from vipc.checks import Array
 from vipc.controllers.feed import Feed
 from vipc.controllers.frame import Frame
 from vipc.envs.base import TrackingEnv
+from vipc.envs.world import World
 from vipc.errors import DesignError
 from vipc.models.task import Task
 from vipc.references.grid import sample_grid
@@ -24,15 +25,15 @@ SMALLEST_STEP = 0.01  # of the job's size
 class Need:
     """Samples the needed action block by block, and keeps the sums that set the allowed excess."""
 
-    def __init__(self, env: TrackingEnv) -> None:
-        self._env = env
+    def __init__(self, env: TrackingEnv, world: World | None = None) -> None:
+        self._env, self._world = env, world or env.world
         self._feeds: dict[float, Feed] = {}
         self._squares, self.count = np.zeros(env.task.inputs), 0
         self.reachable = True
 
     def sample(self, first: int, counted: Array) -> Array:
-        """Shape (inputs, samples). Pass the scored samples only; `counted` marks those that effort is over."""
-        env, world, count = self._env, self._env.world, len(counted)
+        """Shape (inputs, samples). Pass only scored samples; `counted` marks those that effort is over."""
+        env, world, count = self._env, self._world, len(counted)
         first += world.action_delay
         times = np.arange(first, first + count) * env.dt
         payloads, need = world.payload(times), np.zeros((env.task.inputs, count))
@@ -72,8 +73,8 @@ class Need:
 
 
 def is_feasible(env: TrackingEnv, steps: int) -> bool:
-    """Whether the actuators can follow the reference over the second half of a run."""
-    need = Need(env)
+    """Whether the actuators can follow the reference over the second half of a run, under what outlasts it."""
+    need = Need(env, env.world.lasting(steps * env.dt))
     for first in range(steps // 2, steps, LINKED_BLOCK):
         need.sample(first, np.zeros(min(LINKED_BLOCK, steps - first)))
     return need.reachable

@@ -51,24 +51,30 @@ def nudge_size(env: TrackingEnv) -> Array:
     return 1 / np.maximum(effect / 0.01, 1 / (LARGE_ACTION / 2 * working_range(env)))
 
 
-def nudge_grows(ending: Ending) -> str:
-    """How a nudge grew, or "" if it did not."""
+def nudge_grows(ending: Ending) -> str | None:
+    """How a nudge grew, or "" if it did not. None if that cannot be told, as the action stays at its limit."""
     env = ending.env
     # Unequal shares, so that no symmetry of the plant hides a mode.
     nudge = nudge_size(env) * np.cos(np.arange(env.task.inputs))
-    verdict = ""
+    verdict: str | None = None
 
     def decided(echoes: Sequence[Echo]) -> bool:
         nonlocal verdict
         (position, action), peaks = echoes[0], echoes[0].peaks(env)
+        if echoes[0].has_died(env):
+            verdict = ""
+            return True
+        if len(position) < ending.span:
+            return False
         late = action[len(action) * 3 // 4 :]
         if (np.sqrt(np.square(late).mean(axis=0)) > LARGE_ACTION * working_range(env)).any():
             verdict = "a small nudge to the loop grows until it takes over the action"
-        elif len(position) >= ending.span and (growth := _exponential_growth(peaks)):
+        elif growth := _exponential_growth(peaks):
             doubling = np.log(2) / growth * len(position) / 4 * env.dt
             verdict = f"a small nudge to the loop grows, and doubles in {doubling:.3g} s"
-        waning = peaks[3] <= peaks[1:3].max()
-        return bool(verdict or echoes[0].has_died(env) or (waning and len(position) >= ending.span))
+        else:
+            verdict = ""
+        return bool(verdict or peaks[3] <= peaks[1:3].max())
 
     try:
         ending.tried(lambda calm: _listen(ending, calm, [nudge], decided), Calm.SMOOTH)

@@ -54,6 +54,13 @@ class Sequel:
     def __init__(self, env: Any, controller: Any, observation: Array, info: dict[str, Any]) -> None:
         self.env, self.controller, self.observation, self.info = env, controller, observation, info
 
+    @property
+    def is_idle(self) -> bool:
+        """Whether the job was given up, and the controller knows it. It may hold a reference of its own."""
+        inner = tracking_env(self.env)
+        told = inner.task.reference
+        return isinstance(told, Eased) and (told.was_read or inner.observe_reference)
+
     def advance(self, count: int) -> Samples:
         inner, bare = tracking_env(self.env), bare_linear_env(self.env)
         joints = inner.task.joints
@@ -169,6 +176,9 @@ class Ending:
         with _users_code():
             env = copy.deepcopy(inner, copies)
             env.run_without_end()
+            env.reference = (
+                copy.copy(reference) or env.reference
+            )  # so that only the controller reads the other
             for wrapper in reversed(wrappers_of(loop.env)):
                 if type(wrapper) in (*PASSIVE, gym.wrappers.Autoreset):
                     copies[id(wrapper)] = env

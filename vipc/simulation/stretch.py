@@ -9,6 +9,7 @@ from vipc.envs.base import TrackingEnv
 from vipc.models.scales import RESERVE
 
 LARGE_ACTION = 0.1  # of the working range; smaller swings are no limit cycle
+FEW_SWINGS = 3  # which any transient may have
 STEADY = (0.5, 1.1)  # the factors between which the peak error counts as unchanged
 
 
@@ -25,7 +26,12 @@ class Stretch(NamedTuple):
 
     error: Any  # its peak on the worst joint, in units of the job's size
     at_limit: Any  # the share of the time
-    cycling: Any  # whether an action swings widely, and more than twice as often as the reference
+    swings: Any  # how often an action crosses its own span, if that is wide
+    turns: float  # how often the reference that the controller follows turns around
+
+    @property
+    def cycling(self) -> Any:
+        return self.swings > 2 * self.turns + FEW_SWINGS
 
     def is_steady(self, before: "Stretch") -> Any:
         return (STEADY[0] * before.error <= self.error) & (self.error <= STEADY[1] * before.error)
@@ -42,20 +48,19 @@ def working_range(env: TrackingEnv) -> Array:
     return np.minimum(env.world.action_limit, RESERVE**2 * scales.actions)
 
 
-def reference_rate(env: TrackingEnv) -> float:
-    """How often per sample the reference turns around."""
+def reference_turns(env: TrackingEnv, samples: int) -> float:
     spectrum = env.reference.spectrum()
     frequency = np.abs(spectrum.frequencies).max() if spectrum else env.task.extent.pace
-    return float(frequency * env.dt / np.pi)
+    return float(frequency * samples * env.dt / np.pi)
 
 
-def cycles(env: TrackingEnv, travel: Array, span: Array, samples: int) -> Any:
+def swings(env: TrackingEnv, travel: Array, span: Array) -> Any:
     """From how far each action travels in all, and the span of its values. Inputs lie on the last axis."""
-    swings = 2 * reference_rate(env) * samples + 3
-    return ((span > 2 * LARGE_ACTION * working_range(env)) & (travel > swings * span)).any(axis=-1)
+    return (travel / np.where(span > 2 * LARGE_ACTION * working_range(env), span, np.inf)).max(axis=-1)
 
 
-def measure(env: TrackingEnv, samples: Samples) -> Stretch:
+def measure(env: TrackingEnv, samples: Samples, idle: bool = False) -> Stretch:
+    """`idle` says that the controller has no reference to follow."""
     position, reference, action = samples
     # A ramp goes on growing after the time from which the job's size was taken.
     size = np.maximum(env.task.scales.size, np.abs(reference - env.task.origin).max(axis=0))
@@ -63,7 +68,8 @@ def measure(env: TrackingEnv, samples: Samples) -> Stretch:
     return Stretch(
         (np.abs(position - reference).max(axis=0) / size).max(),
         (np.abs(action) >= env.world.action_limit).any(axis=1).mean(),
-        cycles(env, travel, np.ptp(action, axis=0), len(action)),
+        swings(env, travel, np.ptp(action, axis=0)),
+        0.0 if idle else reference_turns(env, len(action)),
     )
 
 

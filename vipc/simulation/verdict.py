@@ -21,10 +21,11 @@ from vipc.simulation.effort import is_feasible
 from vipc.simulation.loops import linear_loops
 from vipc.simulation.nudge import nudge_grows
 from vipc.simulation.sequel import Calm, Ending, RanAwayError
-from vipc.simulation.stretch import Samples, Stretch, last_quarters, measure
+from vipc.simulation.stretch import FEW_SWINGS, Samples, Stretch, last_quarters, measure
 
 OUT_OF_RANGE = "the state or the action left the range of numbers or of the simulator"
 STRETCHES = (0.25, 0.25, 0.5, 1, 2, 5)  # of a sequel, in lengths of the run
+ESTABLISHED = 0.02  # a cycle whose error changes by less than this over three stretches is there to stay
 
 
 class Poles(NamedTuple):
@@ -55,7 +56,7 @@ def poles_of(
     forms = [loop.system.state_space(["position"]) for loop in loops]
     radii = np.array([radius_of(form) if radius_of else form.radius() for form in forms])
     exact = loops[0].motion is None
-    # A nonlinear plant may pass through a mildly unstable pose unharmed, so all poses must agree, and clearly.
+    # A nonlinear plant may pass a mildly unstable pose unharmed, so all poses must agree, and clearly.
     growing = UNIT_CIRCLE if exact else np.exp(1 / steps)
     return Poles(radii.max(axis=0) < 2 - UNIT_CIRCLE, radii.min(axis=0) > growing, radii.min(axis=0), exact)
 
@@ -80,59 +81,74 @@ def verdict(run: Samples, poles: Poles, ending: Ending) -> str:
     ):
         return ""
     before, last = (measure(env, Samples(*(part[rows] for part in run))) for rows in quarters)
-    reason = _large_motions(ending, before, last, poles) or ("" if poles.stable else nudge_grows(ending))
+    reason = _judge(ending, before, last, poles)
     ending.restore()
     return reason
 
 
-def _large_motions(ending: Ending, before: Stretch, last: Stretch, poles: Poles) -> str:
-    """Rules 2 and 3."""
-    env = ending.env
-    doubts_cycle = last.cycling and (last.at_limit > 0 or not poles.stable)
-    if not doubts_cycle and last.at_limit == 0 and last.is_settled(before, feasible=True):
-        return ""
-    feasible = is_feasible(env, ending.steps)
-    # Any other job may itself keep the action swinging, so it is given up to see whether the swings stay.
-    followed = feasible and env.reference.spectrum() is not None
+def _judge(ending: Ending, before: Stretch, last: Stretch, poles: Poles) -> str:
+    env, idle = ending.env, False
     try:
-        if not last.is_settled(before, feasible):
-            found = ending.tried(
-                lambda calm: _run_on(ending, calm, last, lambda old, new: new.is_settled(old, feasible)),
-                Calm.QUIET,
-            )
-            earlier, final = found or (before, last)
-            if reason := _runaway(earlier, final, feasible) or _limit_cycle(earlier, final) * (
-                followed or not found
-            ):
-                return reason
-            doubts_cycle = final.cycling and (final.at_limit > 0 or not poles.stable)
-        if not doubts_cycle:
-            return ""
-        found = ending.tried(
-            lambda calm: _run_on(ending, calm, last, lambda _, new: not new.cycling),
-            Calm.SMOOTH if followed else Calm.IDLE,
-        )
-        return _limit_cycle(*found or (before, last))
+        if last.at_limit > 0 or last.cycling or not last.is_settled(before, feasible=True):
+            feasible = is_feasible(env, ending.steps)
+            # Any other job may itself keep the action swinging. It is given up, to see if the swings stay.
+            idle = not (feasible and env.reference.spectrum())
+            if not last.is_settled(before, feasible):
+                ended = _run_on(
+                    ending, Calm.QUIET, before, last, lambda old, new: new.is_settled(old, feasible)
+                )
+                if ended.lasts and (
+                    reason := _runaway(ended, feasible) or ("" if idle else _limit_cycle(ended))
+                ):
+                    return reason
+                before, last = ended.before, ended.last
+        grown = "" if poles.stable else nudge_grows(ending)
+        if grown:
+            return grown
+        if grown is None or (last.cycling and (last.at_limit > 0 or not poles.stable)):
+            calm = Calm.IDLE if idle or grown is None else Calm.SMOOTH
+            ended = _run_on(ending, calm, before, last, lambda _, new: not new.cycling and new.at_limit == 0)
+            return _limit_cycle(ended) if ended.lasts else ""
+        return ""
     except RanAwayError:
         return "the loop is running away: left to go on, it leaves the range of numbers or of the simulator"
 
 
+class _Ended(NamedTuple):
+    """The last two stretches of a sequel, and whether the doubt `lasts` in them."""
+
+    before: Stretch
+    last: Stretch
+    lasts: bool
+
+
 def _run_on(
-    ending: Ending, calm: Calm, last: Stretch, cleared: Callable[[Stretch, Stretch], Any]
-) -> tuple[Stretch, Stretch]:
-    """The last two stretches of a sequel. If the doubt was `cleared`, the last one twice, as nothing changes."""
-    with ending.sequel(calm) as sequel:
-        for share in STRETCHES:
-            before, last = last, measure(ending.env, sequel.advance(round(share * ending.span)))
-            if cleared(before, last):
-                return last, last
-    return before, last
+    ending: Ending, calm: Calm, before: Stretch, last: Stretch, cleared: Callable[[Stretch, Stretch], Any]
+) -> _Ended:
+    """Go on until a doubt is `cleared`. Where users' code allows no sequel, the run's own end must do."""
+
+    def experiment(calm: Calm) -> _Ended:
+        stretches = [last]
+        with ending.sequel(calm) as sequel:
+            for share in STRETCHES:
+                samples = sequel.advance(round(share * ending.span))
+                stretches.append(measure(ending.env, samples, sequel.is_idle))
+                if cleared(*stretches[-2:]):
+                    return _Ended(stretches[-2], stretches[-1], lasts=False)
+                errors = [each.error for each in stretches[1:][-3:] if each.cycling]
+                if len(errors) == 3 and np.ptp(errors) < ESTABLISHED * errors[-1]:
+                    break
+        return _Ended(stretches[-2], stretches[-1], lasts=True)
+
+    return ending.tried(experiment, calm) or _Ended(before, last, lasts=True)
 
 
-def _runaway(before: Stretch, last: Stretch, feasible: bool) -> str:
+def _runaway(ended: _Ended, feasible: bool) -> str:
+    before, last, _ = ended
     if last.error > max(3, 1.3 * before.error):
         return f"the error keeps growing: left to go on, it reaches {last.error:.3g} times the job's size"
-    if feasible and last.at_limit > 0 and last.error > max(1, 0.99 * before.error) and not last.cycling:
+    stuck = last.error > 1 or (last.at_limit > 0.5 and last.swings > FEW_SWINGS)
+    if feasible and last.at_limit > 0 and stuck and last.error > 0.9 * before.error and not last.cycling:
         return (
             f"the error stays at {last.error:.3g} times the job's size with the action at its limit, "
             "although the actuators can do the job"
@@ -140,7 +156,8 @@ def _runaway(before: Stretch, last: Stretch, feasible: bool) -> str:
     return ""
 
 
-def _limit_cycle(before: Stretch, last: Stretch) -> str:
+def _limit_cycle(ended: _Ended) -> str:
+    before, last, _ = ended
     if last.cycling and last.at_limit > 0:
         return "the action keeps swinging against its limit, also without noise"
     if last.cycling and last.error > 0.9 * before.error:

@@ -1,10 +1,12 @@
 """Margins of a loop that has no linear form, from probing it as it runs."""
 
+from collections.abc import Iterator
+
 import numpy as np
 
 from vipc.analysis.frequency import Sensitivity
 from vipc.checks import Array
-from vipc.simulation.loops import payload_spans
+from vipc.simulation.loops import moments, payload_spans
 from vipc.simulation.nudge import Probe, probe
 from vipc.simulation.sequel import Ending
 
@@ -34,8 +36,11 @@ class Probed(Sensitivity):
         return np.sort(np.append(np.geomspace(1 / self._samples, np.pi, points) / self.dt, peaks))
 
 
-def probed_responses(ending: Ending, tolerance: float) -> list[Probed]:
-    """One for each payload of the run, as with a linear form. Empty if any cannot be measured."""
-    probes = [probe(ending, payload, tolerance) for payload in payload_spans(ending.env)]
-    ending.restore()
-    return [Probed(each, ending.env.dt) for each in probes if each] if all(probes) else []
+def probed_responses(ending: Ending, points: int, tolerance: float) -> Iterator[Probed | None]:
+    """One for each payload and pose, as `linear_loops` gives. None where it cannot be measured."""
+    env = ending.env
+    times = np.concatenate([moments(env, span, points) for span in payload_spans(env).values()])
+    steps = np.unique(np.clip(np.ceil(times / env.dt - 1e-6).astype(int), 1, ending.steps)).tolist()
+    for count in steps:
+        found = probe(ending.at(count), tolerance)
+        yield found and Probed(found, env.dt)

@@ -18,7 +18,15 @@ from vipc.controllers.policy import is_policy
 from vipc.controllers.registry import make_controller
 from vipc.envs.base import TrackingEnv
 from vipc.errors import DesignError, InputError
-from vipc.simulation.loops import Loop, check_fit, is_plain_loop, linear_loops, settled_loop, tracking_env
+from vipc.simulation.loops import (
+    POINTS,
+    Loop,
+    check_fit,
+    is_plain_loop,
+    linear_loops,
+    settled_loop,
+    tracking_env,
+)
 from vipc.simulation.simulate import Trial, trial
 
 PROBE_TOLERANCE = 1e-3
@@ -165,7 +173,8 @@ def _from_linear_form(found: Trial, design: Design) -> Report | None:
 
 def _from_probing(found: Trial) -> Report:
     run, stable = found.run, found.run.status == "ok"
-    responses = probed_responses(found.ending, PROBE_TOLERANCE) if stable else []
+    probed = list(probed_responses(found.ending, POINTS, PROBE_TOLERANCE)) if stable else []
+    responses = [each for each in probed if each] if all(probed) else []
     remarks = ["margins come from probing the loop after a run, and the steady state from that run"] * bool(
         responses
     )

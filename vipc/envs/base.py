@@ -218,11 +218,9 @@ class TrackingEnv(gym.Env[Array, Array]):
         """Never truncate, and draw nothing. This is for a copy that goes on after an episode."""
         self.steps, self._filled, self.render_mode = 10 * limits.STEPS, self._step, None
 
-    def calm_down(self, left_out: tuple[type, ...], payload: float | None) -> None:
-        """See `World.calm_down`. By default the payload stays as it was in the last step."""
-        if payload is None:
-            payload = self.world.payload(np.array([self.time - self.dt])).item()
-        self.world.calm_down(self.time, left_out, payload)
+    def calm_down(self, left_out: tuple[type, ...]) -> None:
+        """See `World.calm_down`."""
+        self.world.calm_down(self.time, left_out)
         self._schedule, self._filled = Schedule(self.world, 0), self._step
 
     def skip(self, count: int) -> None:

@@ -105,16 +105,19 @@ class World:
         self.bursts = [(burst, self._on(burst.sensor, burst.size)) for burst in self.all(kinds.NoiseBurst)]
         self.freezes = [(freeze, self._on(freeze.sensor, 1.0)) for freeze in self.all(kinds.SensorFreeze)]
 
+    def _last_payload(self, end: float) -> kinds.Payload:
+        return kinds.Payload(self.payload(np.array([end - self.dt])).item())
+
     def lasting(self, end: float) -> "World":
         """A world in which the payload at the `end` of a run, and events that never end, were always there."""
         world = copy.copy(self)
         events = [each for each in self.all(kinds.Timed) if not isinstance(each, kinds.Payload)]
         endless = [replace(each, start=0.0) for each in events if each.start < end and each.end == np.inf]
-        world._schedule([*endless, kinds.Payload(self.payload(np.array([end - self.dt])).item())])
+        world._schedule([*endless, self._last_payload(end)])
         return world
 
-    def calm_down(self, now: float, left_out: tuple[type, ...], payload: float) -> None:
-        """From now on there is no noise or rounding, nothing new begins, and this payload stays.
+    def calm_down(self, now: float, left_out: tuple[type, ...]) -> None:
+        """From now on there is no noise or rounding, nothing new begins, and the payload stays.
 
         The kinds of imperfection in `left_out` end at once; of friction, only the Coulomb part.
         """
@@ -125,7 +128,7 @@ class World:
         self.coulomb *= kinds.Friction not in left_out  # in place, as an arm's physics holds the array
         ended = (kinds.NoiseBurst, kinds.Payload, *left_out)
         begun = [each for each in self.all(kinds.Timed) if each.start < now and not isinstance(each, ended)]
-        self._schedule([*begun, kinds.Payload(payload)])
+        self._schedule([*begun, self._last_payload(now)])
 
     def all(self, kind: type[T]) -> list[T]:
         return [each for each in self.imperfections if isinstance(each, kind)]

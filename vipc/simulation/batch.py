@@ -15,7 +15,7 @@ from vipc.numerics.program import Program
 from vipc.numerics.signals import Signal, apply, symbol
 from vipc.numerics.stepper import LARGEST
 from vipc.numerics.system import StateSpace, System
-from vipc.simulation.effort import Need, Settled, is_feasible
+from vipc.simulation.effort import Need, Settled
 from vipc.simulation.linked import blocks, link
 from vipc.simulation.metrics import settled_from
 from vipc.simulation.stretch import Stretch, last_quarters, reference_turns, swings
@@ -147,9 +147,7 @@ def run_batch(
     doubtful[stable] = ~in_range
     saturating = stable[in_range & (totals["late_action"] >= env.world.action_limit).any(axis=1)]
     if saturating.size:
-        doubtful[saturating] = ~is_beyond_doubt(
-            *_last_stretches(lanes, saturating), is_feasible(env, env.steps)
-        )
+        doubtful[saturating] = ~is_beyond_doubt(env, *_last_stretches(lanes, saturating))
     return scores, doubtful
 
 

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 import gymnasium as gym
 import numpy as np
 
+from vipc.checks import Array
 from vipc.controllers.controller import Controller
 from vipc.controllers.design import Design, Motion
 from vipc.envs.base import TrackingEnv
@@ -98,6 +99,15 @@ def payload_spans(env: TrackingEnv) -> dict[float, tuple[float, float]]:
     return {payload: (start, end) for payload, start, end in spans}
 
 
+def moments(env: TrackingEnv, span: tuple[float, float], points: int) -> Array:
+    """The times in a span at which to look at the loop. On a linear plant, its end will do."""
+    model, (start, end) = env.task.model, span
+    if isinstance(model, LinearModel) or model.is_linear:
+        return np.array([end])
+    # Steps of the golden ratio fall on different phases of any periodic reference.
+    return start + (end - start) * (np.arange(1, points + 1) * 0.618034 % 1)
+
+
 def linear_loops(
     env: TrackingEnv, design: Design, points: int = POINTS, at: float | None = None
 ) -> Iterator[Loop]:
@@ -107,12 +117,11 @@ def linear_loops(
     """
     spans = payload_spans(env)
     for payload in spans if at is None else env.world.payload(np.array([at])).tolist():
-        start, end = spans[payload]
         truth = env.true_model(payload)
-        # Steps of the golden ratio fall on different phases of any periodic reference.
-        times = start + (end - start) * (np.arange(1, points + 1) * 0.618034 % 1)
-        for time in times[: 1 if _exact(truth, design) else None]:
-            q, v, a = env.reference.sample(np.array([time]))[:, 0] * np.ones(env.task.joints)
+        for time in moments(env, spans[payload], points):
+            q, v, a = env.reference.sample(np.array([min(time, env.duration - env.dt)]))[:, 0] * np.ones(
+                env.task.joints
+            )
             if loop := _loop(env, design, truth, payload, (q, v, a)):
                 yield loop
 

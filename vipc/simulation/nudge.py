@@ -5,18 +5,19 @@ whoever wrote the controller. It shows whether the loop is stable, and its spect
 """
 
 from collections.abc import Callable, Sequence
-from contextlib import suppress
+from contextlib import ExitStack, closing, suppress
 from typing import NamedTuple
 
 import numpy as np
 
 from vipc.checks import Array
 from vipc.envs.base import TrackingEnv
-from vipc.simulation.sequel import Calm, CannotGoOnError, Ending, RanAwayError
-from vipc.simulation.stretch import LARGE_ACTION, working_range
+from vipc.simulation.sequel import Calm, CannotGoOnError, Ending, RanAwayError, Sequel
+from vipc.simulation.stretch import LARGE_ACTION, Samples, working_range
 
-FIRST_LOOK = 256  # samples; each further look is four times as long
+FIRST_LOOK = 256  # samples; each further look is twice as long
 DIED = 0.01  # of its peak
+ROUGH = 0.03  # a probe's error that will do, where listening for longer does not pay
 
 
 class Echo(NamedTuple):
@@ -69,15 +70,16 @@ def nudge_grows(ending: Ending) -> str | None:
         late = action[len(action) * 3 // 4 :]
         if (np.sqrt(np.square(late).mean(axis=0)) > LARGE_ACTION * working_range(env)).any():
             verdict = "a small nudge to the loop grows until it takes over the action"
-        elif growth := _exponential_growth(peaks):
+            return True
+        if growth := _exponential_growth(peaks):
             doubling = np.log(2) / growth * len(position) / 4 * env.dt
             verdict = f"a small nudge to the loop grows, and doubles in {doubling:.3g} s"
-        else:
+        elif not verdict or peaks[3] < peaks.max() / 2:  # a controller that learns may yet end the growth
             verdict = ""
-        return bool(verdict or peaks[3] <= peaks[1:3].max())
+        return not verdict and bool(peaks[3] <= peaks[1:3].max())
 
     try:
-        ending.tried(lambda calm: _listen(ending, calm, [nudge], decided), Calm.SMOOTH)
+        ending.tried(lambda calm: _listen(ending, calm, [nudge], decided), Calm.QUIET)
     except RanAwayError:
         return "a small nudge to the loop grows without bound"
     return verdict
@@ -89,7 +91,7 @@ def _exponential_growth(peaks: Array) -> float:
     return float(rises[2]) if rises[1:].min() > 1e-3 and 0.9 < rises[2] / rises[1] < 1.5 else 0.0
 
 
-def probe(ending: Ending, payload: float, tolerance: float) -> Probe | None:
+def probe(ending: Ending, tolerance: float) -> Probe | None:
     """Nudge each input in turn, and listen until the error is below `tolerance` or stops falling.
 
     There is no result if the action never leaves its limit, or if sequels do not repeat.
@@ -102,47 +104,74 @@ def probe(ending: Ending, payload: float, tolerance: float) -> Probe | None:
         half = len(response) // 2
         response[half:] *= np.cos(np.linspace(0, np.pi / 2, half))[:, None, None] ** 2  # a cut would ring
         whole, late = (np.abs(np.fft.rfft(part, axis=0)).max() for part in (response, response[half:]))
-        heard = all(echo.has_died(env) for echo in echoes) or len(response) >= ending.span
-        if heard:
-            looks.append(Probe(response * sizes[:, None] / sizes, late / whole))
-        least = min((look.error for look in looks), default=np.inf)
-        return least < tolerance or (least < 5 * DIED and looks[-1].error > least)
+        # A slow loop's answer starts small, so it counts only once the position has turned back.
+        turned = all(peaks[3] < peaks.max() / 2 for peaks in (echo.peaks(env) for echo in echoes))
+        if not turned and len(response) < ending.span:
+            return False
+        looks.append(Probe(response * sizes[:, None] / sizes, late / whole))
+        least = min(look.error for look in looks)
+        return least < tolerance or (
+            least < ROUGH and (looks[-1].error > least or len(response) >= ending.span)
+        )
 
     with suppress(RanAwayError):
-        ending.tried(lambda calm: _listen(ending, calm, np.diag(sizes), decided, payload), Calm.SMOOTH)
+        ending.tried(lambda calm: _listen(ending, calm, np.diag(sizes), decided), Calm.SMOOTH)
     return min(looks, key=lambda look: look.error, default=None)
 
 
 def _listen(
-    ending: Ending,
-    calm: Calm,
-    nudges: Sequence[Array] | Array,
-    decided: Callable[[Sequence[Echo]], bool],
-    payload: float | None = None,
+    ending: Ending, calm: Calm, nudges: Sequence[Array] | Array, decided: Callable[[Sequence[Echo]], bool]
 ) -> None:
-    """Hand `decided` the echo of each nudge, heard for ever longer, until it has enough."""
-    length, limit = FIRST_LOOK, ending.env.world.action_limit
-    while True:
-        lead = length // 4 + ending.easing * (calm is Calm.IDLE)
-        with ending.sequel(calm, payload) as sequel:
-            before, plain = sequel.advance(lead), sequel.advance(length)
-        last_look = length >= 4 * ending.span
-        if (np.abs(plain.action) >= limit).any():  # there the loop is open
-            if last_look:
-                return
-            calm = Calm.IDLE if length > FIRST_LOOK else calm
-        else:
-            echoes = []
-            for nudge in nudges:
-                with ending.sequel(calm, payload) as sequel:
-                    if not np.array_equal(sequel.advance(lead).action, before.action):
+    """Hand `decided` the echo of each nudge, heard for ever longer, until it has enough.
+
+    At the action limit the loop is open. Then this starts over later, and next with the job given up.
+    """
+    idle = calm | Calm.IDLE
+    for level, lead in (
+        (calm, FIRST_LOOK // 4),
+        (calm, ending.span // 4),
+        (idle, ending.span),
+        (idle, 4 * ending.span),
+    ):
+        with ExitStack() as stack:
+            plain, *nudged = (
+                stack.enter_context(closing(_Tape(ending, level, lead))) for _ in range(1 + len(nudges))
+            )
+            length = FIRST_LOOK
+            while (np.abs((base := plain.first(length)).action) < ending.env.world.action_limit).all():
+                echoes = []
+                for tape, nudge in zip(nudged, nudges, strict=True):
+                    side = -1 if base.action[0] @ nudge > 0 else 1  # away from the nearer limit
+                    moved = tape.first(length, side * nudge)
+                    if not np.array_equal(tape.last_action, plain.last_action):
                         raise CannotGoOnError
-                    # Away from the nearer limit.
-                    side = np.where(plain.action[0] @ nudge > 0, -1, 1)
-                    nudged = sequel.advance_nudged(length, side * nudge)
-                echoes.append(
-                    Echo(side * (nudged.position - plain.position), side * (nudged.action - plain.action))
-                )
-            if decided(echoes) or last_look:
-                return
-        length *= 4
+                    echoes.append(
+                        Echo(side * (moved.position - base.position), side * (moved.action - base.action))
+                    )
+                if decided(echoes) or length >= 4 * ending.span:
+                    return
+                length *= 2
+
+
+class _Tape:
+    """Records a sequel from `lead` samples on, as far as it is asked for."""
+
+    def __init__(self, ending: Ending, calm: Calm, lead: int) -> None:
+        self._ending, self._calm, self._lead = ending, calm, lead
+        self._sequel: Sequel | None = None
+
+    def first(self, length: int, nudge: Array | None = None) -> Samples:
+        if self._sequel and not self._ending.replays:  # a borrowed controller has served another tape since
+            self._heard = self._heard.followed_by(self._sequel.advance(length - len(self._heard.action)))
+            return self._heard
+        self.close()
+        self._sequel = sequel = self._ending.sequel(self._calm)
+        self.last_action = sequel.advance(self._lead).action[-1]
+        self._heard: Samples = (
+            sequel.advance(length) if nudge is None else sequel.advance_nudged(length, nudge)
+        )
+        return self._heard
+
+    def close(self) -> None:
+        if self._sequel:
+            self._sequel.close()

@@ -3,7 +3,7 @@
 import copy
 from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager, suppress
-from enum import IntEnum
+from enum import Flag, auto
 from functools import cached_property
 from typing import Any, TypeVar
 
@@ -24,12 +24,18 @@ T = TypeVar("T")
 SHORTEST, LONGEST = 1024, 2**18  # samples that a sequel takes a run's length to be, at the least and the most
 
 
-class Calm(IntEnum):
-    """What a sequel leaves out. Each level includes the ones before."""
+class Calm(Flag):
+    """What a sequel leaves out. None has noise, rounding, or events that had not begun."""
 
-    QUIET = 0  # noise, rounding, and events that have not begun
-    SMOOTH = 1  # Coulomb friction, collisions and frozen sensors
-    IDLE = 2  # pushes and the job itself: the reference eases back to where it is measured from
+    QUIET = 0
+    SMOOTH = auto()  # Coulomb friction, which would absorb a probe
+    IDLE = auto()  # the job: the reference eases back to where it is measured from, and pushes end
+
+    @property
+    def left_out(self) -> tuple[type, ...]:
+        opening_the_loop = (imperfections.Collision, imperfections.SensorFreeze) * bool(self)
+        friction, pushes = (imperfections.Friction,), (imperfections.Push,)
+        return opening_the_loop + friction * (Calm.SMOOTH in self) + pushes * (Calm.IDLE in self)
 
 
 class RanAwayError(Exception):
@@ -88,7 +94,7 @@ class Sequel:
         vars(inner)["step"] = lambda action: step(np.ravel(action) + nudge)
         first = self.advance(1)
         del vars(inner)["step"]
-        return Samples(*map(np.concatenate, zip(first, self.advance(count - 1), strict=True)))
+        return first.followed_by(self.advance(count - 1))
 
     def close(self) -> None:
         tracking_env(self.env).close()
@@ -99,17 +105,23 @@ class Ending:
 
     Args:
         steps: how long the run was.
-        pending: whether the two still stand at the start, as the run took a program of its own.
+        seed: that it had.
+        reached: whether the two stand at its end. If not, the first sequel takes copies there.
     """
 
-    def __init__(self, loop: Sequel, steps: int, seed: int | None, pending: bool = False) -> None:
-        self._loop, self._seed, self._pending, self._replayed = loop, seed or 0, pending, False
-        self.env, self.steps, self.span = (
-            tracking_env(loop.env),
-            steps,
-            int(np.clip(steps, SHORTEST, LONGEST)),
-        )
-        self.easing = self.span // 4
+    def __init__(self, loop: Sequel, steps: int, seed: int | None, reached: bool = True) -> None:
+        self._loop = loop
+        self._seed, self._reached, self._replayed = seed or 0, reached, False
+        self.env, self.steps = tracking_env(loop.env), steps
+        self.span = int(np.clip(steps, SHORTEST, LONGEST))
+
+    def at(self, steps: int) -> "Ending":
+        """The same run, had it ended earlier."""
+        if steps == self.steps:
+            return self
+        earlier = Ending(self._loop, steps, self._seed, reached=False)
+        earlier.span, earlier.replays = self.span, self.replays
+        return earlier
 
     @cached_property
     def replays(self) -> bool:
@@ -128,7 +140,9 @@ class Ending:
 
     def tried(self, experiment: Callable[[Calm], T], calm: Calm) -> T | None:
         """The outcome of an experiment on sequels, or None if users' code allows none."""
-        for replays, level in dict.fromkeys([(self.replays, calm), (self.replays, Calm.IDLE), (True, calm)]):
+        for replays, level in dict.fromkeys(
+            [(self.replays, calm), (self.replays, calm | Calm.IDLE), (True, calm)]
+        ):
             self.replays = replays
             try:
                 return experiment(level)
@@ -136,24 +150,22 @@ class Ending:
                 continue
         return None
 
-    def sequel(self, calm: Calm, payload: float | None = None) -> closing[Sequel]:
-        """`payload` is in kg, in place of the one that the run ended with."""
-        if self._pending:
-            self._loop, self._pending = self._copy(None), False
-            self._run_through(self._loop)
+    def sequel(self, calm: Calm) -> Sequel:
+        if not self._reached and not self.replays:
+            with closing(self._copy(None)) as loop:
+                self._replay(loop)
+            self._loop, self._reached = loop, True
         now, reference = self.steps * self.env.dt, self.env.reference
-        eased = Eased(reference, self.env.task.origin, now, self.easing * self.env.dt)
-        sequel = self._copy(eased if calm is Calm.IDLE else None)
+        eased = Eased(reference, self.env.task.origin, now, self.span / 2 * self.env.dt)
+        sequel = self._copy(eased if Calm.IDLE in calm else None)
         if self.replays:
             self._replay(sequel)
-        rough = (imperfections.Friction, imperfections.Collision, imperfections.SensorFreeze)
-        left_out = {Calm.QUIET: (), Calm.SMOOTH: rough, Calm.IDLE: (*rough, imperfections.Push)}[calm]
-        tracking_env(sequel.env).calm_down(left_out, payload)
-        return closing(sequel)
+        tracking_env(sequel.env).calm_down(calm.left_out)
+        return sequel
 
     def restore(self) -> None:
         """Leave a controller that sequels had to borrow as the run left it."""
-        if self._replayed:
+        if self._replayed and self.replays:
             with suppress(CannotGoOnError, RanAwayError), closing(self._copy(None)) as sequel:
                 self._replay(sequel)
         self._replayed = False
@@ -163,9 +175,6 @@ class Ending:
         with _users_code():
             sequel.observation, sequel.info = sequel.env.reset(seed=self._seed)
             sequel.controller.reset()
-        self._run_through(sequel)
-
-    def _run_through(self, sequel: Sequel) -> None:
         for first in range(0, self.steps, LONGEST):
             sequel.advance(min(LONGEST, self.steps - first))
 

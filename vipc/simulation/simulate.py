@@ -101,7 +101,7 @@ def trial(env: Any, controller: Any, seed: int | None, record: bool = False) -> 
     episode = Episode(samples[:length], trace[:length])
     observation, info = env.reset(seed=None if seed is None else integer("seed", seed, 0, 2**63))
     controller.reset()
-    pending = bool(bare and linked and not record)
+    pending = bool(bare and linked and not record and seed is not None)  # a sequel must be able to repeat it
     if bare is None:
         references = np.empty((steps, joints))
         done, failed, observation, info = run_in_python(
@@ -118,7 +118,7 @@ def trial(env: Any, controller: Any, seed: int | None, record: bool = False) -> 
         done, _, observation, info = run_driven(bare, controller, observation, info, episode)
     samples[done:] = trace[done:] = np.nan
     motion = Samples(samples[:, :joints], references, samples[:, joints:])
-    ending = Ending(Sequel(env, controller, observation, info), len(samples), seed, pending)
+    ending = Ending(Sequel(env, controller, observation, info), len(samples), seed, reached=not pending)
     reason = verdict(motion, poles, ending)
     run = Run(
         "diverged" if reason else "ok",

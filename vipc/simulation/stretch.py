@@ -20,6 +20,9 @@ class Samples(NamedTuple):
     reference: Array
     action: Array
 
+    def followed_by(self, more: "Samples") -> "Samples":
+        return Samples(*map(np.concatenate, zip(self, more, strict=True)))
+
 
 class Stretch(NamedTuple):
     """Each field is a number, or has one entry per run of a sweep."""
@@ -36,10 +39,10 @@ class Stretch(NamedTuple):
     def is_steady(self, before: "Stretch") -> Any:
         return (STEADY[0] * before.error <= self.error) & (self.error <= STEADY[1] * before.error)
 
-    def is_settled(self, before: "Stretch", feasible: bool) -> Any:
-        """Whether the loop follows, or falls short in the same way as before for a reason that will stay."""
+    def is_settled(self, before: "Stretch", may_saturate: bool) -> Any:
+        """Whether the loop follows, or falls short in the same way as before."""
         steady = self.is_steady(before)
-        return np.where(self.at_limit > 0, steady & (not feasible), steady | (self.error <= 1))
+        return np.where(self.at_limit > 0, steady & may_saturate, steady | (self.error <= 1))
 
 
 def working_range(env: TrackingEnv) -> Array:

@@ -10,12 +10,15 @@ leaves doubt about the others, a copy of the loop runs on for up to ten times as
 """
 
 from collections.abc import Callable
+from contextlib import closing
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from vipc.controllers.design import Design
 from vipc.envs.base import TrackingEnv
+from vipc.envs.linear import LinearEnv
 from vipc.numerics.system import UNIT_CIRCLE
 from vipc.simulation.effort import is_feasible
 from vipc.simulation.loops import linear_loops
@@ -58,12 +61,20 @@ def poles_of(
     exact = loops[0].motion is None
     # A nonlinear plant may pass a mildly unstable pose unharmed, so all poses must agree, and clearly.
     growing = UNIT_CIRCLE if exact else np.exp(1 / steps)
+    growing = np.inf if env.world.coulomb.any() else growing  # friction, which poles leave out, may hold it
     return Poles(radii.max(axis=0) < 2 - UNIT_CIRCLE, radii.min(axis=0) > growing, radii.min(axis=0), exact)
 
 
-def is_beyond_doubt(before: Stretch, last: Stretch, feasible: bool) -> Any:
+def is_beyond_doubt(env: TrackingEnv, before: Stretch, last: Stretch) -> Any:
     """Whether a linear loop with stable poles is sound, from the last two quarters of its run alone."""
-    return (last.at_limit == 0) | (last.is_settled(before, feasible) & ~last.cycling)
+    settled = last.is_settled(before, _may_saturate(env, is_feasible(env, env.steps)))
+    return (last.at_limit == 0) | (settled & ~last.cycling)
+
+
+def _may_saturate(env: TrackingEnv, feasible: bool) -> bool:
+    """Steady saturation is no cause for doubt if the job is too much, unless the plant can escape by itself."""
+    escapes = isinstance(env, LinearEnv) and np.abs(np.linalg.eigvals(env.plant.A)).max() > UNIT_CIRCLE
+    return not feasible and not escapes
 
 
 def verdict(run: Samples, poles: Poles, ending: Ending) -> str:
@@ -81,37 +92,34 @@ def verdict(run: Samples, poles: Poles, ending: Ending) -> str:
     ):
         return ""
     before, last = (measure(env, Samples(*(part[rows] for part in run))) for rows in quarters)
-    reason = _judge(ending, before, last, poles)
-    ending.restore()
-    return reason
+    try:
+        return _judge(ending, before, last, poles)
+    except RanAwayError:
+        return "the loop is running away: left to go on, it leaves the range of numbers or of the simulator"
+    finally:
+        ending.restore()
 
 
 def _judge(ending: Ending, before: Stretch, last: Stretch, poles: Poles) -> str:
-    env, idle = ending.env, False
-    try:
-        if last.at_limit > 0 or last.cycling or not last.is_settled(before, feasible=True):
-            feasible = is_feasible(env, ending.steps)
-            # Any other job may itself keep the action swinging. It is given up, to see if the swings stay.
-            idle = not (feasible and env.reference.spectrum())
-            if not last.is_settled(before, feasible):
-                ended = _run_on(
-                    ending, Calm.QUIET, before, last, lambda old, new: new.is_settled(old, feasible)
-                )
-                if ended.lasts and (
-                    reason := _runaway(ended, feasible) or ("" if idle else _limit_cycle(ended))
-                ):
-                    return reason
-                before, last = ended.before, ended.last
-        grown = "" if poles.stable else nudge_grows(ending)
-        if grown:
-            return grown
-        if grown is None or (last.cycling and (last.at_limit > 0 or not poles.stable)):
-            calm = Calm.IDLE if idle or grown is None else Calm.SMOOTH
-            ended = _run_on(ending, calm, before, last, lambda _, new: not new.cycling and new.at_limit == 0)
-            return _limit_cycle(ended) if ended.lasts else ""
-        return ""
-    except RanAwayError:
-        return "the loop is running away: left to go on, it leaves the range of numbers or of the simulator"
+    env = ending.env
+    if not last.is_settled(before, may_saturate=False):
+        feasible = is_feasible(env, ending.steps)
+        settled = partial(Stretch.is_settled, may_saturate=_may_saturate(env, feasible))
+        if not settled(last, before):
+            ended = _run_on(ending, Calm.QUIET, before, last, settled)
+            # Any other job may itself keep the action swinging.
+            smooth_and_feasible = feasible and env.reference.spectrum() is not None
+            if reason := _runaway(ended, feasible) or (_limit_cycle(ended) if smooth_and_feasible else ""):
+                return reason
+            before, last, _ = ended
+    grown = "" if poles.stable else nudge_grows(ending)
+    if grown is None or (not grown and last.cycling and (last.at_limit > 0 or not poles.stable)):
+        return _limit_cycle(_run_on(ending, Calm.IDLE, before, last, _is_still))
+    return grown
+
+
+def _is_still(last: Stretch, _: Stretch) -> bool:
+    return not last.cycling and last.at_limit == 0
 
 
 class _Ended(NamedTuple):
@@ -129,11 +137,11 @@ def _run_on(
 
     def experiment(calm: Calm) -> _Ended:
         stretches = [last]
-        with ending.sequel(calm) as sequel:
+        with closing(ending.sequel(calm)) as sequel:
             for share in STRETCHES:
                 samples = sequel.advance(round(share * ending.span))
                 stretches.append(measure(ending.env, samples, sequel.is_idle))
-                if cleared(*stretches[-2:]):
+                if cleared(stretches[-1], stretches[-2]):
                     return _Ended(stretches[-2], stretches[-1], lasts=False)
                 errors = [each.error for each in stretches[1:][-3:] if each.cycling]
                 if len(errors) == 3 and np.ptp(errors) < ESTABLISHED * errors[-1]:
@@ -144,11 +152,18 @@ def _run_on(
 
 
 def _runaway(ended: _Ended, feasible: bool) -> str:
-    before, last, _ = ended
-    if last.error > max(3, 1.3 * before.error):
+    before, last, lasts = ended
+    if lasts and last.error > max(3, 1.3 * before.error):
         return f"the error keeps growing: left to go on, it reaches {last.error:.3g} times the job's size"
     stuck = last.error > 1 or (last.at_limit > 0.5 and last.swings > FEW_SWINGS)
-    if feasible and last.at_limit > 0 and stuck and last.error > 0.9 * before.error and not last.cycling:
+    if (
+        lasts
+        and feasible
+        and last.at_limit > 0
+        and stuck
+        and last.error > 0.9 * before.error
+        and not last.cycling
+    ):
         return (
             f"the error stays at {last.error:.3g} times the job's size with the action at its limit, "
             "although the actuators can do the job"
@@ -157,9 +172,9 @@ def _runaway(ended: _Ended, feasible: bool) -> str:
 
 
 def _limit_cycle(ended: _Ended) -> str:
-    before, last, _ = ended
-    if last.cycling and last.at_limit > 0:
+    before, last, lasts = ended
+    if lasts and last.cycling and last.at_limit > 0:
         return "the action keeps swinging against its limit, also without noise"
-    if last.cycling and last.error > 0.9 * before.error:
+    if lasts and last.cycling and last.error > 0.9 * before.error:
         return "the action keeps swinging, also without noise"
     return ""

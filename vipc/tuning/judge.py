@@ -19,10 +19,12 @@ from vipc.models.task import Task
 from vipc.simulation.effort import EffortMeter
 from vipc.simulation.linked import bare_linear_env
 from vipc.simulation.loops import linear_loops, tracking_env
+from vipc.simulation.sequel import Ending
 from vipc.simulation.simulate import trial
 from vipc.simulation.sweep import score_settings
 
-PROBE_TOLERANCE = 0.01
+POSES = 2  # along the reference, at which the margin is taken on a nonlinear plant
+PROBE_TOLERANCE = 0.02
 
 
 class Scores(NamedTuple):
@@ -33,6 +35,13 @@ class Scores(NamedTuple):
     saturation: Array
     sensitivity_peak: Array
     growth_rate: Array
+
+
+class Bar(NamedTuple):
+    """Past either, a candidate cannot win, and is spared the costly part of its scoring."""
+
+    sensitivity_peak: float = np.inf  # known from a linear form, it spares the run
+    mae: float = np.inf  # it spares the probing, and the peak is taken to be 1
 
 
 @dataclass(frozen=True)
@@ -52,17 +61,16 @@ class Judge:
     def in_lanes(self) -> bool:
         return self.has_poles and bare_linear_env(self.env) is not None and self.maker.takes_batch(self.fixed)
 
-    def __call__(self, candidates: Mapping[str, Array], worth_running: float = np.inf) -> Scores:
-        """Candidates whose linear form has a sensitivity peak above `worth_running` are not simulated."""
+    def __call__(self, candidates: Mapping[str, Array], bar: Bar) -> Scores:
         count = len(next(iter(candidates.values()))) if candidates else 1
         if not self.has_poles:
             each = (
                 {key: plain(values[index]) for key, values in candidates.items()} for index in range(count)
             )
-            return Scores(*np.transpose([self._singly(settings, worth_running) for settings in each]))
+            return Scores(*np.transpose([self._singly(settings, bar) for settings in each]))
         peak, growth = self._linear(candidates, count)
         mae, effort, saturation = np.full((3, count), np.inf)
-        runs = np.flatnonzero(~(growth > 0) & ~(peak > (np.inf if self.in_lanes else worth_running)))
+        runs = np.flatnonzero(~(growth > 0) & ~(peak > (np.inf if self.in_lanes else bar.sensitivity_peak)))
         if runs.size:
             choices = {
                 key: (values if values.ndim > 1 else values.tolist(), runs)
@@ -79,7 +87,7 @@ class Judge:
     def _meter(self) -> EffortMeter:
         return EffortMeter(tracking_env(self.env))
 
-    def _singly(self, settings: Mapping[str, Any], worth_running: float) -> tuple[float, ...]:
+    def _singly(self, settings: Mapping[str, Any], bar: Bar) -> tuple[float, ...]:
         """A plug-in may return a built-in controller. Any other loop is probed after its run."""
         try:
             controller = build(self.name, self.maker, self.task, {**self.fixed, **settings})
@@ -88,13 +96,12 @@ class Judge:
         peak = growth = np.nan
         if design := linear_design(self.env, controller):
             peak, growth = (each.item() for each in self._of_design(design, 1))
-            if growth > 0 or peak > worth_running:
+            if growth > 0 or peak > bar.sensitivity_peak:
                 return np.inf, np.inf, np.inf, peak, growth
         run, _, ending = trial(self.env, controller, self.seed)
-        if design is None and run.status == "ok":
-            responses = probed_responses(ending, PROBE_TOLERANCE)
-            peak = max((each.sensitivity_peak().item() for each in responses), default=np.nan)
         run = run.after(self.start)
+        if design is None and run.status == "ok":
+            peak = _probed_peak(ending, bar) if run.mae < bar.mae else 1.0
         return run.mae, self._meter(run), run.saturation, peak, growth
 
     def _linear(self, candidates: Mapping[str, Array], count: int) -> tuple[Array, Array]:
@@ -118,7 +125,7 @@ class Judge:
     def _of_design(self, design: Design, count: int) -> tuple[Array, Array]:
         inner = tracking_env(self.env)
         peak, growth = np.full((2, count), np.nan)
-        for loop in linear_loops(inner, design, points=2):
+        for loop in linear_loops(inner, design, POSES):
             response = response_of(loop, inner.dt)
             radius = np.abs(response.poles).max(axis=-1, initial=1e-300)
             growth = np.fmax(growth, np.log(radius) / inner.dt)
@@ -127,3 +134,14 @@ class Judge:
                 np.where(radius < 1, response.sensitivity_peak(), np.inf) if (radius < 1).any() else np.inf,
             )
         return peak, growth
+
+
+def _probed_peak(ending: Ending, bar: Bar) -> float:
+    peak = 0.0
+    for response in probed_responses(ending, POSES, PROBE_TOLERANCE):
+        if response is None:
+            return np.nan
+        peak = max(peak, response.sensitivity_peak().item())
+        if peak > bar.sensitivity_peak:
+            break
+    return peak

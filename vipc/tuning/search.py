@@ -8,7 +8,7 @@ from cmaes import CMA
 
 from vipc.checks import Array
 from vipc.controllers.settings import plain
-from vipc.tuning.judge import Judge
+from vipc.tuning.judge import Bar, Judge
 from vipc.tuning.space import Axis
 
 PENALTY = 10  # on the logarithm of a limit's excess, beside that of the MAE
@@ -67,8 +67,12 @@ class Search:
                     optimizer.tell(list(zip(places, costs, strict=True)))
 
     def _try(self, candidates: Mapping[str, Array]) -> Array:
-        found_one = self.best.sensitivity_peak <= self.max_sensitivity
-        scores = self.judge(candidates, HOPELESS * self.max_sensitivity if found_one else np.inf)
+        best = self.best
+        bar = Bar(
+            HOPELESS * self.max_sensitivity if best.sensitivity_peak <= self.max_sensitivity else np.inf,
+            np.inf if best.beyond_limits else best.mae,
+        )
+        scores = self.judge(candidates, bar)
         self.evaluations += len(scores.mae)
         with np.errstate(all="ignore"):
             peak = np.where(np.isnan(scores.sensitivity_peak), UNKNOWN_PEAK, scores.sensitivity_peak)

@@ -27,8 +27,9 @@ from vipc.numerics.small import copy, dot, limited
 SETTINGS = {
     "parameters": Setting("table of model parameters to start from; default: the task's", structural=True),
     "parameter_spread": Setting("table of their standard deviations; 0 keeps one fixed", structural=True),
+    # Far above the bandwidth it passes noise, which on some runs drives the mass to its floor.
     "fit_filter": Setting(
-        "rad/s of the low-pass filter on the error that parameters are fitted to", (0.05, 10)
+        "rad/s of the low-pass filter on the error that parameters are fitted to", (0.05, 3)
     ),
 }
 DRIFT = 2e-5  # per square root of an update, as a share of the prior spread

@@ -36,7 +36,7 @@ class Hidden:
 
 
 def draw(rng: np.random.Generator) -> dict[str, Any]:
-    """Arguments of a mass-spring-damper. A fifth are unstable by themselves, and a fifth are short of force."""
+    """A mass-spring-damper's arguments. A fifth are unstable by themselves, and a fifth lack force."""
     dt, duration = rng.choice([0.002, 0.005, 0.01]), rng.choice([10, 20, 30])
     late, mass, frequency = (
         duration * rng.uniform(0.6, 0.98),

@@ -2,6 +2,7 @@
 
 STEPS = 1_000_000_000
 RECORDED_VALUES = 500_000_000  # 4 GB of trajectories in one run
+ANALYZED_STEPS = 1_000_000  # not a refusal: of a linear loop, `analyze` runs no more than these
 GRID = 1_000_000
 HORIZON = 2_000
 DELAY = 1_000

@@ -139,9 +139,30 @@ def test_no_steady_state_is_given_where_the_formula_fails(spring, arguments, cau
     assert cause in report.note
 
 
-def test_a_controller_without_a_linear_form_is_refused(spring):
+def test_a_range_needs_a_linear_form(spring):
     with pytest.raises(DesignError, match="no linear form"):
-        vipc.analyze(spring(), "mrac")
+        vipc.stable_range(spring(), "mrac", "leakage")
+
+
+@pytest.mark.parametrize(
+    ("settings", "arguments"),
+    [
+        ({}, {}),
+        ({"hold": False, "horizon": 5}, {"mass": 2, "nominal": {"mass": 1}}),
+        ({"hold": True, "transition_precision": 1e6}, {"action_delay": 2, "nominal": {"action_delay": 2}}),
+    ],
+)
+def test_the_steady_state_of_a_plan_without_feedforward_counts_its_preview(spring, settings, arguments):
+    env = spring(dt=0.01, duration=120, reference="sin(0.3t) + 0.2 sin(2.1t)", **arguments)
+    controller = vipc.make_controller("planning", env, feedforward=False, **settings)
+    assert vipc.analyze(env, controller).steady_state_mae == pytest.approx(
+        vipc.simulate(env, controller).steady_state_mae, rel=0.01
+    )
+
+
+def test_a_point_of_a_map_without_a_design_costs_only_itself(spring):
+    found = vipc.stability_map(spring(), "lqg", {"bandwidth": [10, 1e300], "damping_ratio": [1]})
+    assert found.stable.tolist() == [[True], [False]]
 
 
 def test_the_exported_loop_repeats_the_run(spring):

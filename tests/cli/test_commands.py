@@ -243,6 +243,5 @@ def test_ctrl_c_during_tuning_keeps_the_best_so_far(vipc, monkeypatch):
     monkeypatch.setattr("vipc.cli.terminal._Lines.__call__", interrupt)
     result = vipc("tune", *QUICK, "--controllers", "reactive,lqg", "--out", "tuned", *JSON)
     assert (result.status, [row["interrupted"] for row in result.rows]) == (130, [True])
-    assert package.make_controller(
-        "tuned/reactive.toml", package.make_env("mass-spring-damper", dt=0.01)
-    ).given
+    env = package.make_env("mass-spring-damper", dt=0.01, duration=2, reference=result.rows[0]["reference"])
+    assert package.simulate(env, "tuned/reactive.toml").mae == pytest.approx(result.rows[0]["mae"])

@@ -95,7 +95,7 @@ def logarithmic(low, high):
 
 @settings(max_examples=120, derandomize=True, deadline=None)
 @given(
-    st.sampled_from(NAMES),
+    st.sampled_from(list(BUILT_IN)),
     st.fixed_dictionaries(
         {
             "mass": logarithmic(1e-3, 1e3),
@@ -113,12 +113,13 @@ def logarithmic(low, high):
         }
     ),
 )
-def test_any_plant_gives_a_repeatable_result_within_limits_or_a_clear_error(name, arguments):
+def test_any_plant_gives_a_repeatable_result_within_limits(name, arguments):
     env = gym.make("vipc/MassSpringDamper-v0", duration=400 * arguments["dt"], **arguments)
-    try:
-        controller = vipc.make_controller(name, env)
-    except vipc.VipcError:
-        return
+    # The defaults of some controllers are made for plants that do not run away by themselves.
+    if name in ("generalized", "pid", "unbiased", "mrac"):
+        passive = {key: abs(arguments[key]) + 1 for key in ("stiffness", "damping")}
+        env = env.unwrapped.changed(**passive)
+    controller = vipc.make_controller(name, env)
     run, again = (vipc.simulate(env, controller, 3) for _ in range(2))
     assert np.isfinite(run.mae) == (run.status == "ok")
     np.testing.assert_array_equal(run.action, again.action)

@@ -1,6 +1,7 @@
 import subprocess
 import sys
 import tracemalloc
+from dataclasses import replace
 
 import gymnasium as gym
 import numpy as np
@@ -8,6 +9,7 @@ import pytest
 
 import vipc
 from vipc.controllers.registry import BUILT_IN
+from vipc.errors import DesignError
 from vipc.simulation.batch import IN_LANES
 
 EVERYTHING = [
@@ -190,14 +192,33 @@ def test_metrics_match_closed_forms(spring):
     assert np.isnan(run.overshoot)
 
 
-def test_effort_is_the_excess_over_what_the_true_plant_needs(spring):
-    env = spring(
-        mass=3, reference="sin(2t)", initial_state=[0, 2], imperfections=[vipc.Push(1)], duration=10 * np.pi
-    )
+def test_effort_is_the_settled_excess_over_what_the_true_plant_needs(spring):
+    env = spring(mass=3, reference="sin(2t)", imperfections=[vipc.Push(1)], duration=10 * np.pi)
     run = vipc.simulate(env, "lqg")
-    need = -11 * np.sin(2 * run.time + 0.001) + 0.2 * np.cos(2 * run.time + 0.001) - 1
-    expected = np.sqrt(np.square(run.action[:, 0] - need).mean() / np.square(need).mean()) / 0.2
-    assert vipc.effort(env, run) == pytest.approx(expected, rel=1e-3)
+    time, action = run.time[len(run.time) // 2 :], run.action[len(run.time) // 2 :, 0]
+    need = -11 * np.sin(2 * time + 0.001) + 0.2 * np.cos(2 * time + 0.001) - 1
+    noisy = replace(run, action=run.action + 0.3 * (-1) ** np.arange(len(run.time))[:, None])
+    assert np.abs(action - need).max() < 1e-3
+    assert vipc.effort(env, noisy) == pytest.approx(0.3 / np.sqrt(np.square(need).mean()) / 0.2, rel=1e-4)
+
+
+@pytest.mark.parametrize("reference", ["step(t - 20)", "step(t - 29.9)", lambda t: float(t % 10 < 5)])
+def test_effort_leaves_out_the_response_to_each_step(spring, reference):
+    env = spring(reference=reference)
+    run = vipc.simulate(env, "lqg")
+    assert run.action_peak == 50
+    assert vipc.effort(env, run) < 1e-6
+    assert vipc.sweep(env, "lqg", {"damping_ratio": [1]}, metrics="effort").effort[0] < 1e-6
+
+
+def test_a_grid_point_without_a_design_costs_only_its_own_cell(spring):
+    for name in ("lqg", "planning"):  # in lanes, and singly
+        found = vipc.sweep(spring(duration=1), name, {"bandwidth": [10, 1e300, 20]})
+        assert found.status.tolist() == ["ok", "unsuitable", "ok"]
+        assert found.mae[1] == np.inf
+        assert found.best == {"bandwidth": 20}
+    with pytest.raises(DesignError, match="needs a mechanical plant"):
+        vipc.sweep(gym.make("vipc/LinearSystem-v0", A=-1, B=1), "reactive", {"tau": [1, 2]})
 
 
 def test_import_is_light_and_a_second_process_compiles_nothing(spring):

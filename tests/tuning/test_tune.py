@@ -1,6 +1,7 @@
-import warnings
 from functools import partial
 
+import control
+import gymnasium as gym
 import numpy as np
 import pytest
 
@@ -28,12 +29,73 @@ def test_random_plants_get_a_stable_controller_no_worse_than_a_fair_default(spri
         mass=mass, stiffness=stiffness, damping=damping, dt=0.005, position_noise=1e-4, sensor_delay=seed % 3
     )
     name = ["reactive", "predictive", "lqg", "pid"][seed % 4]
-    with warnings.catch_warnings(action="ignore"):
-        controller = vipc.tune(env, name, budget=100)
-    assert vipc.analyze(env, controller).stable
     default = vipc.simulate(env, name)
-    if vipc.effort(env, default) <= 1 and vipc.analyze(env, name).sensitivity_peak <= 2:
-        assert controller.tuning.mae <= default.mae * (1 + 1e-9)
+    # The limits are widened as far as it takes for the default to meet them.
+    peak, effort = (
+        max(2, 1.01 * vipc.analyze(env, name).sensitivity_peak),
+        max(1, 1.01 * vipc.effort(env, default)),
+    )
+    controller = vipc.tune(env, name, budget=100, max_sensitivity=peak, max_effort=effort)
+    assert controller.tuning.within_limits
+    assert vipc.analyze(env, controller).sensitivity_peak < 1.01 * peak
+    assert vipc.simulate(env, controller).mae <= default.mae * (1 + 1e-9) < np.inf
+
+
+def test_a_start_up_does_not_count_against_a_good_default(spring):
+    env = spring(reference="0.5 sin(1.2566t)", mass=6, stiffness=0, damping=1.5)
+    default = vipc.simulate(env, "lqg")
+    assert default.saturation > 0
+    assert vipc.effort(env, default) < 1e-3
+    assert vipc.tune(env, "lqg", budget=200).tuning.mae <= default.mae
+
+
+class PD:
+    ranges = {"stiffness": (1, 1e5), "damping": (0.1, 1e3)}  # noqa: RUF012
+
+    def __init__(self, task, stiffness=100.0, damping=20.0):
+        self.gains, self.dt = (stiffness, damping), task.dt
+
+    def reset(self):
+        self.time = 0.0
+
+    def __call__(self, observation):
+        errors = np.sin(self.time) - observation[0], np.cos(self.time) - observation[1]
+        self.time += self.dt
+        return [self.gains[0] * errors[0] + self.gains[1] * errors[1]]
+
+
+@pytest.mark.parametrize("wrapped", [False, True], ids=["plug-in", "wrapped built-in"])
+def test_a_loop_without_a_linear_form_is_held_to_the_margin(spring, wrapped):
+    env = spring(dt=0.01, duration=6, mass=2, nominal={"mass": 1}, action_delay=2)
+    if wrapped:
+        tuned = vipc.tune(gym.wrappers.ClipAction(env), "lqg", budget=25, start=3)
+        peak = vipc.analyze(env, tuned).sensitivity_peak
+    else:
+        tuned = vipc.tune(env, PD, budget=50, start=3)
+        loop = control.c2d(control.ss([[0, 1], [-0.5, -0.05]], [[0], [0.5]], [tuned.gains], 0), 0.01)
+        z = np.exp(0.01j * np.geomspace(0.1, 314, 2000))
+        peak = (1 / abs(1 + loop(z) / z**2)).max()
+    assert tuned.tuning.within_limits
+    assert tuned.tuning.mae < tuned.tuning.default_mae
+    assert tuned.tuning.sensitivity_peak == pytest.approx(peak, rel=0.01)
+    assert peak < 2.02
+
+
+def test_a_margin_that_cannot_be_probed_is_not_met(spring):
+    class Restless(PD):
+        def __call__(self, observation):
+            return np.add(super().__call__(observation), 1e-3 * np.random.default_rng().normal())
+
+    with pytest.warns(UserWarning, match="unknown height"):
+        tuned = vipc.tune(spring(dt=0.01, duration=2), Restless, budget=2)
+    assert not tuned.tuning.within_limits
+
+
+def test_tuning_keeps_the_unit_of_time_that_its_start_had(spring):
+    env = spring(dt=1e-5, duration=0.1, reference="sin(100t)", mass=1e-4, damping=1e-3)
+    tuned = vipc.tune(env, "reactive", budget=40, tau=0.01)
+    assert tuned.settings["time_unit"] == 0.01
+    assert tuned.tuning.mae < tuned.tuning.default_mae
 
 
 def test_tuned_predictive_matches_tuned_lqg(spring, noise):

@@ -13,7 +13,7 @@ from vipc.simulation.run import Run
 
 
 def bode(report: Report) -> Figure:
-    """The loop gain of each input and, unless the loop was probed, from the reference to each joint's error."""
+    """The loop gain of each input and, with a linear form, from the reference to each joint's error."""
     if report.response is None:
         raise InputError(f"This report has no frequency response to draw: {report.note}.")
     frequencies = np.unique(report.response.grid(400))[:-1]

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from vipc import limits
 from vipc.analysis.frequency import Margins, Response, Sensitivity, crossings, margins
 from vipc.analysis.probed import probed_responses
 from vipc.analysis.steady_state import SteadyState, noise_deviations, reference_gain, steady_state
@@ -22,6 +23,7 @@ from vipc.simulation.loops import (
     POINTS,
     Loop,
     check_fit,
+    episode_steps,
     is_plain_loop,
     linear_loops,
     settled_loop,
@@ -122,14 +124,14 @@ def analyze(env: Any, controller: Any) -> Report:
     """
     if isinstance(controller, str | os.PathLike) or inspect.isclass(controller) or is_policy(controller):
         controller = make_controller(controller, env)
-    found, design = trial(env, controller, 0), linear_design(env, controller)
-    return (design and _from_linear_form(found, design)) or _from_probing(found)
+    found, design = trial(env, controller, 0, longest=limits.ANALYZED_STEPS), linear_design(env, controller)
+    return (design and _from_linear_form(found, design, episode_steps(env))) or _from_probing(found)
 
 
-def _from_linear_form(found: Trial, design: Design) -> Report | None:
+def _from_linear_form(found: Trial, design: Design, steps: int) -> Report | None:
     """None if the run shows that the form's instability is not the loop's."""
     run, known, ending = found
-    env, last = ending.env, (ending.steps - 1) * ending.env.dt
+    env, last = ending.env, (steps - 1) * ending.env.dt
     loops = list(linear_loops(env, design))
     responses = [response_of(loop, env.dt) for loop in loops]
     final = env.world.payload(np.array([last])).item()
@@ -152,6 +154,7 @@ def _from_linear_form(found: Trial, design: Design) -> Report | None:
     remarks = [text for text, applies in notes.items() if applies]
     local, steady, bandwidth, noise_gain = bool(remarks), SteadyState(np.inf, np.inf), np.nan, np.inf
     remarks += ["it is unstable under an earlier payload, so it has no margins"] * (stable and not throughout)
+    remarks += [f"the run was cut to {ending.steps:,} samples"] * (ending.steps < steps)
     if stable:
         steady, bandwidth = steady_state(env, design, settled, response), _bandwidth(response, design)
         unit = noise_deviations(response.form, np.ones(env.task.outputs), np.zeros(env.task.inputs))

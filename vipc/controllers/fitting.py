@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from vipc import limits
 from vipc.checks import Array, number
 from vipc.controllers.actuation import Actuation, step_force
 from vipc.controllers.estimator import assumed_noise
@@ -113,7 +114,7 @@ def new_fit(
         sized(len(declared), n == 1),
         float(np.exp(-max(dt, 0.5 / speed) / memory)),
         float(-np.expm1(-speed * dt)),
-        max(1, round(0.5 / (speed * dt))),
+        round(np.clip(0.5 / (speed * dt), 1, limits.STEPS)),
         ranges,
         floor,
         ranges[4].copy(),

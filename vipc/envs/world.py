@@ -109,7 +109,7 @@ class World:
         return kinds.Payload(self.payload(np.array([end - self.dt])).item())
 
     def lasting(self, end: float) -> "World":
-        """A world in which the payload at the `end` of a run, and events that never end, were always there."""
+        """A world that always had the payload at the `end` of a run, and the events that never end."""
         world = copy.copy(self)
         events = [each for each in self.all(kinds.Timed) if not isinstance(each, kinds.Payload)]
         endless = [replace(each, start=0.0) for each in events if each.start < end and each.end == np.inf]

@@ -98,7 +98,10 @@ def analyze_cases(
     tables = [labeled_table("analysis", "Analysis", rows, HEADINGS)]
     columns = {"setting": "setting", "value": "now", "low": "stable from", "high": "to", "reason": "note"}
     tables += [labeled_table("ranges", "Stable ranges", spans, columns)] if spans else []
-    general = "Margins are at the plant's input, and bandwidth is in rad/s. They leave out the action limit; the status does not."
+    general = (
+        "Margins are at the plant's input, and bandwidth is in rad/s. Both leave out the action limit. "
+        "The status is that of one run."
+    )
     return Report(
         "Analysis",
         tables,

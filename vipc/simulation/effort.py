@@ -73,7 +73,7 @@ class Need:
 
 
 def is_feasible(env: TrackingEnv, steps: int) -> bool:
-    """Whether the actuators can follow the reference over the second half of a run, under what outlasts it."""
+    """Whether the actuators can follow the second half of the reference, under what outlasts the run."""
     need = Need(env, env.world.lasting(steps * env.dt))
     for first in range(steps // 2, steps, LINKED_BLOCK):
         need.sample(first, np.zeros(min(LINKED_BLOCK, steps - first)))

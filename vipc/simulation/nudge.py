@@ -53,7 +53,7 @@ def nudge_size(env: TrackingEnv) -> Array:
 
 
 def nudge_grows(ending: Ending) -> str | None:
-    """How a nudge grew, or "" if it did not. None if that cannot be told, as the action stays at its limit."""
+    """How a nudge grew, or "" if it did not. None if that cannot be told, as at the action limit."""
     env = ending.env
     # Unequal shares, so that no symmetry of the plant hides a mode.
     nudge = nudge_size(env) * np.cos(np.arange(env.task.inputs))

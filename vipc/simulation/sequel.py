@@ -179,9 +179,10 @@ class Ending:
             sequel.advance(min(LONGEST, self.steps - first))
 
     def _copy(self, reference: Eased | None) -> Sequel:
-        """Whoever holds the environment's reference gets `reference` instead, if one is given."""
+        """Whoever holds the loop's reference gets `reference` instead, if one is given."""
         loop, inner = self._loop, tracking_env(self._loop.env)
-        copies: dict[int, Any] = {id(inner.reference): reference or inner.reference}
+        told = getattr(getattr(loop.controller, "task", None), "reference", inner.reference)
+        copies: dict[int, Any] = {id(each): reference or each for each in (inner.reference, told)}
         with _users_code():
             env = copy.deepcopy(inner, copies)
             env.run_without_end()

@@ -74,7 +74,10 @@ def simulate(env: Any, controller: Any, seed: int | None = 0, *, record: bool = 
     return trial(env, controller, seed, record).run
 
 
-def trial(env: Any, controller: Any, seed: int | None, record: bool = False) -> Trial:
+def trial(
+    env: Any, controller: Any, seed: int | None, record: bool = False, longest: float = np.inf
+) -> Trial:
+    """`longest` is the most samples to run of a loop that is linear."""
     inner = tracking_env(env)
     if isinstance(controller, str | os.PathLike) or is_policy(controller):
         controller = make_controller(controller, env)
@@ -86,16 +89,17 @@ def trial(env: Any, controller: Any, seed: int | None, record: bool = False) -> 
     if isinstance(getattr(controller, "task", None), Task):
         check_fit(inner, controller.task, sizes=is_plain_loop(env))
     joints, steps = inner.task.joints, episode_steps(env)
+    bare = bare_linear_env(env) if built_in else None
+    # Under most wrappers, the poles would be those of another loop.
+    pairing = _pair(inner, controller, steps) if built_in and is_plain_loop(env) else None
+    poles, linked = (pairing.poles, pairing.linked) if pairing else (Poles(), None)
+    steps = int(min(steps, longest)) if poles.exact else steps
     widths = (joints + inner.task.inputs, len(controller.stepper.outgoing) if record else 0)
     if steps * (sum(widths) + joints) > limits.RECORDED_VALUES:
         raise InputError(
             f"{steps:,} steps would record more than {limits.RECORDED_VALUES:,} values. "
             "Shorten the duration, or use sweep, which keeps only running sums."
         )
-    bare = bare_linear_env(env) if built_in else None
-    # Under most wrappers, the poles would be those of another loop.
-    pairing = _pair(inner, controller, steps) if built_in and is_plain_loop(env) else None
-    poles, linked = (pairing.poles, pairing.linked) if pairing else (Poles(), None)
     length = min(steps, UNSTABLE_STEPS[bare is not None]) if poles.unstable else steps
     samples, trace = (np.empty((steps, width)) for width in widths)
     episode = Episode(samples[:length], trace[:length])

@@ -52,9 +52,12 @@ def working_range(env: TrackingEnv) -> Array:
 
 
 def reference_turns(env: TrackingEnv, samples: int) -> float:
-    spectrum = env.reference.spectrum()
-    frequency = np.abs(spectrum.frequencies).max() if spectrum else env.task.extent.pace
-    return float(frequency * samples * env.dt / np.pi)
+    """How often the reference turns around in so many samples. Of a jump, start and stop both count."""
+    if spectrum := env.reference.spectrum():
+        return float(np.abs(spectrum.frequencies).max() / np.pi * samples * env.dt)
+    path = env.reference(np.linspace(env.duration / 2, env.duration - env.dt, 512))
+    crossings = np.abs(np.diff(path, axis=0)).sum(axis=0) / np.maximum(np.ptp(path, axis=0), 1e-300)
+    return float(2 * crossings.max() * samples * env.dt / (env.duration / 2))
 
 
 def swings(env: TrackingEnv, travel: Array, span: Array) -> Any:

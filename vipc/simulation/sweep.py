@@ -52,7 +52,7 @@ class Sweep:
         """The settings with the least MAE."""
         if not (self.status == "ok").any():
             raise DesignError(
-                "Every run of this sweep diverged or had no design, so none is best. Widen the grid, or use tune."
+                "Every run of this sweep diverged or had no design. Widen the grid, or use tune."
             )
         place = np.unravel_index(np.argmin(self.mae), self.mae.shape)
         return {

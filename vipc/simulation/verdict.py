@@ -72,7 +72,7 @@ def is_beyond_doubt(env: TrackingEnv, before: Stretch, last: Stretch) -> Any:
 
 
 def _may_saturate(env: TrackingEnv, feasible: bool) -> bool:
-    """Steady saturation is no cause for doubt if the job is too much, unless the plant can escape by itself."""
+    """Steady saturation is no cause for doubt if the job is too much, unless the plant can escape."""
     escapes = isinstance(env, LinearEnv) and np.abs(np.linalg.eigvals(env.plant.A)).max() > UNIT_CIRCLE
     return not feasible and not escapes
 

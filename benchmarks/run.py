@@ -1,5 +1,6 @@
 """Print every timing, or the named parts. Run it on an idle machine: python benchmarks/run.py [PART]..."""
 
+import os
 import sys
 from importlib import import_module
 
@@ -11,6 +12,17 @@ ALONE = {"interfaces": scaling.print_interfaces, "growth": scaling.print_growth}
 
 
 def beside_peers(part: str) -> None:
+    if part == "peers" and hasattr(os, "sched_setaffinity"):  # a sweep would take all cores, and its peer one
+        cores = os.sched_getaffinity(0)
+        os.sched_setaffinity(0, {min(cores)})
+        try:
+            return _print_rows(part)
+        finally:
+            os.sched_setaffinity(0, cores)
+    return _print_rows(part)
+
+
+def _print_rows(part: str) -> None:
     rows = (
         [
             work,

@@ -28,6 +28,8 @@ from vipc.simulation.stretch import FEW_SWINGS, Samples, Stretch, last_quarters,
 
 OUT_OF_RANGE = "the state or the action left the range of numbers or of the simulator"
 STRETCHES = (0.25, 0.25, 0.5, 1, 2, 5)  # of a sequel, in lengths of the run
+SHRINKING, GROWING = 0.9, 1.3  # factors on the peak error from one stretch to the next
+FAR = 3  # times the job's size; a growing error below it may be the loop's own slow answer
 ESTABLISHED = 0.02  # a cycle whose error changes by less than this over three stretches is there to stay
 
 
@@ -65,6 +67,37 @@ def poles_of(
     return Poles(radii.max(axis=0) < 2 - UNIT_CIRCLE, radii.min(axis=0) > growing, radii.min(axis=0), exact)
 
 
+class _End(NamedTuple):
+    """The last two stretches of a run or its sequel. Each method gives a reason for divergence, or none."""
+
+    before: Stretch
+    last: Stretch
+
+    def growth(self) -> str:
+        if self.last.error <= max(FAR, GROWING * self.before.error):
+            return ""
+        return (
+            f"the error keeps growing: left to go on, it reaches {self.last.error:.3g} times the job's size"
+        )
+
+    def capture(self) -> str:
+        """For a job that the actuators can do."""
+        before, last = self
+        lost = last.error > 1 or (last.at_limit > 0.5 and last.swings > FEW_SWINGS)
+        if not (lost and last.at_limit > 0 and last.error > SHRINKING * before.error):
+            return ""
+        return (
+            f"the error stays at {last.error:.3g} times the job's size with the action at its limit, "
+            "although the actuators can do the job"
+        )
+
+    def cycle(self) -> str:
+        before, last = self
+        if not (last.cycling and (last.at_limit > 0 or last.error > SHRINKING * before.error)):
+            return ""
+        return f"the action keeps swinging{' against its limit' if last.at_limit else ''}, also without noise"
+
+
 def is_beyond_doubt(env: TrackingEnv, before: Stretch, last: Stretch) -> Any:
     """Whether a linear loop with stable poles is sound, from the last two quarters of its run alone."""
     settled = last.is_settled(before, _may_saturate(env, is_feasible(env, env.steps)))
@@ -85,96 +118,63 @@ def verdict(run: Samples, poles: Poles, ending: Ending) -> str:
     if not np.isfinite(run.position[-1]).all():
         return OUT_OF_RANGE
     late = run.action[quarters[1]]
-    if (
-        poles.stable
-        and poles.exact
-        and (np.maximum(late.max(axis=0), -late.min(axis=0)) < env.world.action_limit).all()
-    ):
+    within_limit = (np.maximum(late.max(axis=0), -late.min(axis=0)) < env.world.action_limit).all()
+    if poles.stable and poles.exact and within_limit:
         return ""
-    before, last = (measure(env, Samples(*(part[rows] for part in run))) for rows in quarters)
+    end = _End(*(measure(env, Samples(*(part[rows] for part in run))) for rows in quarters))
     try:
-        return _judge(ending, before, last, poles)
+        return _judge(ending, end, poles)
     except RanAwayError:
         return "the loop is running away: left to go on, it leaves the range of numbers or of the simulator"
     finally:
         ending.restore()
 
 
-def _judge(ending: Ending, before: Stretch, last: Stretch, poles: Poles) -> str:
-    env = ending.env
-    if not last.is_settled(before, may_saturate=False):
+def _judge(ending: Ending, end: _End, poles: Poles) -> str:
+    env, feasible, unexplained = ending.env, False, False
+    if not end.last.is_settled(end.before, may_saturate=False):
         feasible = is_feasible(env, ending.steps)
         settled = partial(Stretch.is_settled, may_saturate=_may_saturate(env, feasible))
-        if not settled(last, before):
-            ended = _run_on(ending, Calm.QUIET, before, last, settled)
-            # Any other job may itself keep the action swinging.
-            smooth_and_feasible = feasible and env.reference.spectrum() is not None
-            if reason := _runaway(ended, feasible) or (_limit_cycle(ended) if smooth_and_feasible else ""):
-                return reason
-            before, last, _ = ended
+        if not settled(end.last, end.before):
+            end, unexplained = _run_on(ending, Calm.QUIET, end, settled)
+    if unexplained:
+        # Only sinusoids within the actuators' reach are sure not to keep the action at its limit themselves.
+        blameless = feasible and env.reference.spectrum() is not None
+        if reason := end.growth() or ((end.cycle() or end.capture()) if blameless else ""):
+            return reason
     grown = "" if poles.stable else nudge_grows(ending)
-    if grown is None or (not grown and last.cycling and (last.at_limit > 0 or not poles.stable)):
-        return _limit_cycle(_run_on(ending, Calm.IDLE, before, last, _is_still))
-    return grown
+    if grown:
+        return grown
+    saturated = end.last.at_limit > 0
+    if grown is None or (unexplained and saturated) or (end.last.cycling and (saturated or not poles.stable)):
+        end, unexplained = _run_on(ending, Calm.IDLE, end, _is_still)
+        return (end.cycle() or (end.capture() if feasible else "")) if unexplained else ""
+    return ""
 
 
 def _is_still(last: Stretch, _: Stretch) -> bool:
     return not last.cycling and last.at_limit == 0
 
 
-class _Ended(NamedTuple):
-    """The last two stretches of a sequel, and whether the doubt `lasts` in them."""
-
-    before: Stretch
-    last: Stretch
-    lasts: bool
-
-
 def _run_on(
-    ending: Ending, calm: Calm, before: Stretch, last: Stretch, cleared: Callable[[Stretch, Stretch], Any]
-) -> _Ended:
-    """Go on until a doubt is `cleared`. Where users' code allows no sequel, the run's own end must do."""
+    ending: Ending, calm: Calm, end: _End, cleared: Callable[[Stretch, Stretch], Any]
+) -> tuple[_End, bool]:
+    """Go on until the last stretch and the one before have `cleared` a doubt. Also says if it remains.
 
-    def experiment(calm: Calm) -> _Ended:
-        stretches = [last]
+    Where users' code allows no sequel, the run's own end must do.
+    """
+
+    def experiment(calm: Calm) -> tuple[_End, bool]:
+        stretches = [end.last]
         with closing(ending.sequel(calm)) as sequel:
             for share in STRETCHES:
                 samples = sequel.advance(round(share * ending.span))
                 stretches.append(measure(ending.env, samples, sequel.is_idle))
                 if cleared(stretches[-1], stretches[-2]):
-                    return _Ended(stretches[-2], stretches[-1], lasts=False)
+                    return _End(*stretches[-2:]), False
                 errors = [each.error for each in stretches[1:][-3:] if each.cycling]
                 if len(errors) == 3 and np.ptp(errors) < ESTABLISHED * errors[-1]:
                     break
-        return _Ended(stretches[-2], stretches[-1], lasts=True)
+        return _End(*stretches[-2:]), True
 
-    return ending.tried(experiment, calm) or _Ended(before, last, lasts=True)
-
-
-def _runaway(ended: _Ended, feasible: bool) -> str:
-    before, last, lasts = ended
-    if lasts and last.error > max(3, 1.3 * before.error):
-        return f"the error keeps growing: left to go on, it reaches {last.error:.3g} times the job's size"
-    stuck = last.error > 1 or (last.at_limit > 0.5 and last.swings > FEW_SWINGS)
-    if (
-        lasts
-        and feasible
-        and last.at_limit > 0
-        and stuck
-        and last.error > 0.9 * before.error
-        and not last.cycling
-    ):
-        return (
-            f"the error stays at {last.error:.3g} times the job's size with the action at its limit, "
-            "although the actuators can do the job"
-        )
-    return ""
-
-
-def _limit_cycle(ended: _Ended) -> str:
-    before, last, lasts = ended
-    if lasts and last.cycling and last.at_limit > 0:
-        return "the action keeps swinging against its limit, also without noise"
-    if lasts and last.cycling and last.error > 0.9 * before.error:
-        return "the action keeps swinging, also without noise"
-    return ""
+    return ending.tried(experiment, calm) or (end, True)

@@ -9,7 +9,6 @@ from importlib.resources import files
 from statistics import fmean, geometric_mean
 from typing import Any
 
-import numpy as np
 import tomli_w
 
 from vipc.checks import integer
@@ -17,6 +16,7 @@ from vipc.errors import InputError, unknown
 from vipc.experiments.cases import Case
 from vipc.experiments.experiment import Experiment
 from vipc.experiments.folder import Folder
+from vipc.experiments.presentation import at_limit
 from vipc.experiments.report import Report, Row, Table
 from vipc.experiments.studies import Options, Study
 from vipc.experiments.studies.benchmark_scenarios import (
@@ -31,7 +31,8 @@ from vipc.experiments.tuned import tune_cases
 
 ROWS = VARIATIONAL | CLASSICAL
 SHIPPED = "benchmark_settings.toml"
-HARD = ("wrong-model", "payload", "friction", "saturation")  # the model is wrong, or the actuator saturates
+WRONG_MODEL = ("wrong-model", "payload", "friction")
+CONTENDER = "adaptive-planning"  # the one controller of ours that the summary is about, whatever the scores
 TUNING_SEED = 0
 
 Tuned = dict[str, dict[str, dict[str, dict[str, Any]]]]  # by plant, condition and row
@@ -97,25 +98,32 @@ def run(options: Options) -> Report:
     ]
     tables = [
         Table("benchmark", "MAE of each tuned controller", rows, list(_matrix(rows))),
-        Table("families", "The best of each family", duels),
+        Table("families", f"{CONTENDER} against the best classical controller", duels),
     ]
     notes = [
         "Each controller was tuned on one reference and seed, and is scored on two other references and "
         f"{len(seeds)} other seeds. A star marks one for which tuning found no setting within the limits on "
-        "margin and effort. P is preview, F feedforward and L learning."
+        "margin and effort. A percentage is the share of the time at the action limit. P is preview, "
+        "F feedforward and L learning.",
+        *_summary(duels),
     ]
-    if hard := [
-        duel["ratio_to_fixed"]
-        for duel in duels
-        if duel["condition"] in HARD and 0 < duel["ratio_to_fixed"] < np.inf
-    ]:
-        notes.append(
-            "Where the model is wrong or the actuator saturates, the best variational MAE is, "
-            "in geometric mean, "
-            f"{geometric_mean(hard):.2f} of the best classical one that has neither preview nor model "
-            "learning."
-        )
     return Report("Standard benchmark", tables, notes=notes)
+
+
+def _summary(duels: Sequence[Row]) -> Iterator[str]:
+    groups = {
+        "Where the model is wrong": WRONG_MODEL,
+        "Where the actuator saturates, and no classical row has preview": ("saturation",),
+    }
+    for place, conditions in groups.items():
+        if chosen := [duel for duel in duels if duel["condition"] in conditions]:
+            any_kind, fixed = (
+                geometric_mean(duel[key] for duel in chosen) for key in ("ratio", "ratio_to_fixed")
+            )
+            yield (
+                f"{place}, the MAE of {CONTENDER} is in geometric mean {any_kind:.2f} of the best classical "
+                f"one, and {fixed:.2f} of the best that does not learn its model."
+            )
 
 
 def _pooled(rows: Sequence[Row], tuned: Tuned) -> Iterator[Row]:
@@ -125,7 +133,8 @@ def _pooled(rows: Sequence[Row], tuned: Tuned) -> Iterator[Row]:
         groups.setdefault((row["env"], row["condition"], row["controller"]), []).append(row)
     for (plant, condition, name), group in groups.items():
         means = {
-            key: fmean(row[key] for row in group) for key in ("mae", "effort", "action_rms", "action_peak")
+            key: fmean(row[key] for row in group)
+            for key in ("mae", "effort", "action_rms", "action_peak", "saturation")
         }
         yield {
             "env": plant,
@@ -151,7 +160,8 @@ def _matrix(rows: Sequence[Row]) -> Iterator[Row]:
             {"plant": row["env"], "controller": row["controller"], "uses": marks},
         )
         star = "" if row["within_limits"] else "*"
-        line[row["condition"]] = f"{row['mae']:.1e}{star}" if row["status"] == "ok" else row["status"]
+        share = f" ({at_limit(row)})" * bool(at_limit(row))
+        line[row["condition"]] = f"{row['mae']:.1e}{star}{share}" if row["status"] == "ok" else row["status"]
     yield from lines.values()
 
 
@@ -159,11 +169,12 @@ def _duel(rows: Sequence[Row]) -> Row:
     def best(names: Mapping[str, Any] | set[str]) -> Row:
         return min((row for row in rows if row["controller"] in names), key=lambda row: row["mae"])
 
-    ours, theirs, fixed = best(VARIATIONAL), best(CLASSICAL), best(CLASSICAL.keys() - {"self-tuning"})
+    ours, theirs, fixed = best({CONTENDER}), best(CLASSICAL), best(CLASSICAL.keys() - {"self-tuning"})
     return {
         "env": ours["env"],
         "condition": ours["condition"],
         "variational": ours["controller"],
+        "saturation": ours["saturation"],
         "classical": theirs["controller"],
         "ratio": ours["mae"] / theirs["mae"],
         "fixed_classical": fixed["controller"],

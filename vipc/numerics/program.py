@@ -53,6 +53,9 @@ class Program:
         self._ports = [self._offsets_of(names) for names in (direct, self.scheduled, outputs)]
         self._assemble()
 
+    def __deepcopy__(self, _: object) -> "Program":
+        return self  # it never changes; a machine holds the state
+
     def _allocate(self, size: int) -> list[Cell]:
         self._width += size
         return [(column, 0) for column in range(self._width - size, self._width)]

@@ -48,6 +48,9 @@ class Signal:
         self.size = size
         self.terms = dict(terms or {})
 
+    def __deepcopy__(self, _: object) -> Signal:
+        return self  # it never changes once it is part of a system
+
     def _map(self, size: int, change: Callable[[Array], Array]) -> Signal:
         return Signal(size, {source: change(matrix) for source, matrix in self.terms.items()})
 

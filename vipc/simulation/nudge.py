@@ -16,6 +16,7 @@ from vipc.simulation.sequel import Calm, CannotGoOnError, Ending, RanAwayError, 
 from vipc.simulation.stretch import LARGE_ACTION, Samples, working_range
 
 FIRST_LOOK = 256  # samples; each further look is twice as long
+REHEARSAL = 16  # samples before the nudge, which show whether two sequels are alike
 DIED = 0.01  # of its peak
 ROUGH = 0.03  # a probe's error that will do, where listening for longer does not pay
 
@@ -109,10 +110,9 @@ def probe(ending: Ending, tolerance: float) -> Probe | None:
         if not turned and len(response) < ending.span:
             return False
         looks.append(Probe(response * sizes[:, None] / sizes, late / whole))
-        least = min(look.error for look in looks)
-        return least < tolerance or (
-            least < ROUGH and (looks[-1].error > least or len(response) >= ending.span)
-        )
+        least, long = min(look.error for look in looks), len(response) >= ending.span
+        stalled = looks[-1].error > least  # on round-off, or on what a learner keeps of the nudge
+        return least < tolerance or (stalled and long) or (least < ROUGH and (stalled or long))
 
     with suppress(RanAwayError):
         ending.tried(lambda calm: _listen(ending, calm, np.diag(sizes), decided), Calm.SMOOTH)
@@ -127,16 +127,11 @@ def _listen(
     At the action limit the loop is open. Then this starts over later, and next with the job given up.
     """
     idle = calm | Calm.IDLE
-    for level, lead in (
-        (calm, FIRST_LOOK // 4),
-        (calm, ending.span // 4),
-        (idle, ending.span),
-        (idle, 4 * ending.span),
-    ):
+    for level, lead in (calm, 0), (calm, ending.span // 4), (idle, ending.span), (idle, 4 * ending.span):
+        source = ending.sequels(level, lead)
         with ExitStack() as stack:
-            plain, *nudged = (
-                stack.enter_context(closing(_Tape(ending, level, lead))) for _ in range(1 + len(nudges))
-            )
+            tapes = [_Tape(source, ending.replays) for _ in range(1 + len(nudges))]
+            plain, *nudged = (stack.enter_context(closing(tape)) for tape in tapes)
             length = FIRST_LOOK
             while (np.abs((base := plain.first(length)).action) < ending.env.world.action_limit).all():
                 echoes = []
@@ -154,19 +149,19 @@ def _listen(
 
 
 class _Tape:
-    """Records a sequel from `lead` samples on, as far as it is asked for."""
+    """Records a sequel as far as it is asked for. With a `borrowed` controller, each time anew."""
 
-    def __init__(self, ending: Ending, calm: Calm, lead: int) -> None:
-        self._ending, self._calm, self._lead = ending, calm, lead
+    def __init__(self, source: Callable[[], Sequel], borrowed: bool) -> None:
+        self._source, self._borrowed = source, borrowed
         self._sequel: Sequel | None = None
 
     def first(self, length: int, nudge: Array | None = None) -> Samples:
-        if self._sequel and not self._ending.replays:  # a borrowed controller has served another tape since
+        if self._sequel and not self._borrowed:
             self._heard = self._heard.followed_by(self._sequel.advance(length - len(self._heard.action)))
             return self._heard
         self.close()
-        self._sequel = sequel = self._ending.sequel(self._calm)
-        self.last_action = sequel.advance(self._lead).action[-1]
+        self._sequel = sequel = self._source()
+        self.last_action = sequel.advance(REHEARSAL).action[-1]
         self._heard: Samples = (
             sequel.advance(length) if nudge is None else sequel.advance_nudged(length, nudge)
         )

@@ -4,7 +4,7 @@ import copy
 from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager, suppress
 from enum import Flag, auto
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any, TypeVar
 
 import gymnasium as gym
@@ -111,7 +111,7 @@ class Ending:
 
     def __init__(self, loop: Sequel, steps: int, seed: int | None, reached: bool = True) -> None:
         self._loop = loop
-        self._seed, self._reached, self._replayed = seed or 0, reached, False
+        self._seed, self._reached, self._borrowed = seed or 0, reached, False
         self.env, self.steps = tracking_env(loop.env), steps
         self.span = int(np.clip(steps, SHORTEST, LONGEST))
 
@@ -152,43 +152,57 @@ class Ending:
 
     def sequel(self, calm: Calm) -> Sequel:
         if not self._reached and not self.replays:
-            with closing(self._copy(None)) as loop:
+            with closing(self._copy(self._loop)) as loop:
                 self._replay(loop)
             self._loop, self._reached = loop, True
         now, reference = self.steps * self.env.dt, self.env.reference
         eased = Eased(reference, self.env.task.origin, now, self.span / 2 * self.env.dt)
-        sequel = self._copy(eased if Calm.IDLE in calm else None)
+        sequel = self._copy(self._loop, eased if Calm.IDLE in calm else None)
         if self.replays:
             self._replay(sequel)
         tracking_env(sequel.env).calm_down(calm.left_out)
         return sequel
 
+    def sequels(self, calm: Calm, lead: int) -> Callable[[], Sequel]:
+        """A source of equal sequels that are `lead` samples in. Copies need to take those only once."""
+
+        def led() -> Sequel:
+            sequel = self.sequel(calm)
+            sequel.advance(lead)
+            return sequel
+
+        if not lead:
+            return partial(self.sequel, calm)
+        if self.replays:
+            return led
+        with closing(led()) as first:
+            return partial(self._copy, first)
+
     def restore(self) -> None:
         """Leave a controller that sequels had to borrow as the run left it."""
-        if self._replayed and self.replays:
-            with suppress(CannotGoOnError, RanAwayError), closing(self._copy(None)) as sequel:
+        if self._borrowed:
+            with suppress(CannotGoOnError, RanAwayError), closing(self._copy(self._loop)) as sequel:
                 self._replay(sequel)
-        self._replayed = False
+        self._borrowed = False
 
     def _replay(self, sequel: Sequel) -> None:
-        self._replayed = True
+        self._borrowed |= self.replays
         with _users_code():
             sequel.observation, sequel.info = sequel.env.reset(seed=self._seed)
             sequel.controller.reset()
         for first in range(0, self.steps, LONGEST):
             sequel.advance(min(LONGEST, self.steps - first))
 
-    def _copy(self, reference: Eased | None) -> Sequel:
+    def _copy(self, loop: Sequel, reference: Eased | None = None) -> Sequel:
         """Whoever holds the loop's reference gets `reference` instead, if one is given."""
-        loop, inner = self._loop, tracking_env(self._loop.env)
+        inner = tracking_env(loop.env)
         told = getattr(getattr(loop.controller, "task", None), "reference", inner.reference)
         copies: dict[int, Any] = {id(each): reference or each for each in (inner.reference, told)}
         with _users_code():
             env = copy.deepcopy(inner, copies)
             env.run_without_end()
-            env.reference = (
-                copy.copy(reference) or env.reference
-            )  # so that only the controller reads the other
+            if reference:  # the environment gets its own, so that it shows whether the controller reads it
+                env.reference = copy.copy(reference)
             for wrapper in reversed(wrappers_of(loop.env)):
                 if type(wrapper) in (*PASSIVE, gym.wrappers.Autoreset):
                     copies[id(wrapper)] = env

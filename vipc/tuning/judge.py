@@ -1,6 +1,6 @@
 """Score candidate settings: by their poles and margin first where those are known, and then by a run."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
@@ -38,10 +38,10 @@ class Scores(NamedTuple):
 
 
 class Bar(NamedTuple):
-    """Past either, a candidate cannot win, and is spared the costly part of its scoring."""
+    """What a candidate must reach to win. One that cannot is spared the costly part of its scoring."""
 
-    sensitivity_peak: float = np.inf  # known from a linear form, it spares the run
-    mae: float = np.inf  # it spares the probing, and the peak is taken to be 1
+    sensitivity_peak: float  # past this it is not run, or not probed further
+    could_win: Callable[[float, float], bool]  # by MAE and effort; if not, its peak is taken to be 1
 
 
 @dataclass(frozen=True)
@@ -100,9 +100,10 @@ class Judge:
                 return np.inf, np.inf, np.inf, peak, growth
         run, _, ending = trial(self.env, controller, self.seed)
         run = run.after(self.start)
+        effort = self._meter(run)
         if design is None and run.status == "ok":
-            peak = _probed_peak(ending, bar) if run.mae < bar.mae else 1.0
-        return run.mae, self._meter(run), run.saturation, peak, growth
+            peak = _probed_peak(ending, bar) if bar.could_win(run.mae, effort) else 1.0
+        return run.mae, effort, run.saturation, peak, growth
 
     def _linear(self, candidates: Mapping[str, Array], count: int) -> tuple[Array, Array]:
         """The sensitivity peak and the growth rate on the true plant; infinite without a design."""

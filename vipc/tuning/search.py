@@ -12,7 +12,7 @@ from vipc.tuning.judge import Bar, Judge
 from vipc.tuning.space import Axis
 
 PENALTY = 10  # on the logarithm of a limit's excess, beside that of the MAE
-HOPELESS = 1.25  # a run is not worth its time this far past the margin limit
+HOPELESS = 1.25  # a run is not worth its time this far past the margin limit, or the best margin so far
 UNKNOWN_PEAK = 100  # stands in for one that could not be probed, as no candidate may pass for that reason
 
 
@@ -66,19 +66,20 @@ class Search:
                 if count == optimizer.population_size:
                     optimizer.tell(list(zip(places, costs, strict=True)))
 
+    def _rank(self, mae: Any, effort: Any, margin: Any = 0.0) -> tuple[Any, Any]:
+        """Whether a candidate is beyond the limits, and its cost. `margin` is the peak's log excess."""
+        excess = np.log(np.fmax(effort / self.max_effort, 1)) + margin
+        return excess > 0, np.log(mae + 1e-300) + PENALTY * excess
+
     def _try(self, candidates: Mapping[str, Array]) -> Array:
-        best = self.best
-        bar = Bar(
-            HOPELESS * self.max_sensitivity if best.sensitivity_peak <= self.max_sensitivity else np.inf,
-            np.inf if best.beyond_limits else best.mae,
-        )
+        hopeless = HOPELESS * np.fmax(self.max_sensitivity, self.best.sensitivity_peak)
+        bar = Bar(hopeless, lambda mae, effort: self._rank(mae, effort) < self.best[:2])
         scores = self.judge(candidates, bar)
         self.evaluations += len(scores.mae)
         with np.errstate(all="ignore"):
             peak = np.where(np.isnan(scores.sensitivity_peak), UNKNOWN_PEAK, scores.sensitivity_peak)
             margin = np.log(np.fmax(peak / self.max_sensitivity, 1))
-            excess = margin + np.log(np.fmax(scores.effort / self.max_effort, 1))
-            costs = np.log(scores.mae + 1e-300) + PENALTY * excess
+            beyond, costs = self._rank(scores.mae, scores.effort, margin)
             # Without a run, the margin or the growth rate still shows the way.
             blind = np.where(
                 scores.growth_rate > 0,
@@ -87,7 +88,7 @@ class Search:
             )
         for index in np.flatnonzero(np.isfinite(scores.mae)):
             values = (costs, scores.mae, scores.effort, scores.saturation, scores.sensitivity_peak)
-            candidate = Candidate(bool(excess[index] > 0), *(float(each[index]) for each in values))
+            candidate = Candidate(bool(beyond[index]), *(float(each[index]) for each in values))
             if candidate[:2] < self.best[:2]:
                 self.best = candidate
                 self.best_settings = {key: plain(column[index]) for key, column in candidates.items()}

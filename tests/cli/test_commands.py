@@ -1,6 +1,7 @@
 import csv
 import io
 import json
+import re
 import shlex
 from pathlib import Path
 
@@ -245,3 +246,17 @@ def test_ctrl_c_during_tuning_keeps_the_best_so_far(vipc, monkeypatch):
     assert (result.status, [row["interrupted"] for row in result.rows]) == (130, [True])
     env = package.make_env("mass-spring-damper", dt=0.01, duration=2, reference=result.rows[0]["reference"])
     assert package.simulate(env, "tuned/reactive.toml").mae == pytest.approx(result.rows[0]["mae"])
+
+
+@pytest.mark.parametrize(
+    "command",
+    [["compare"], ["compare", "--per-joint"], ["analyze"], ["tune", "--budget", "2", "--out", "tuned"]],
+    ids=" ".join,
+)
+def test_every_table_says_when_a_row_is_at_its_action_limit(vipc, command):
+    weak = [*command, *QUICK, "--controllers", "lqg,mrac", "--set", "action_limit=0.01"]
+    assert all(row["saturation"] > 0.9 for row in vipc(*weak, *JSON).rows)
+    for name in ("table", "markdown", "latex"):
+        text = vipc(*weak, "--format", name).out
+        assert "at limit" in text.partition("lqg")[0]
+        assert re.search(r"lqg.* (9\d|100)\\?%", text)

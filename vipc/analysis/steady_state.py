@@ -18,6 +18,7 @@ from vipc.numerics.system import StateSpace
 from vipc.simulation.loops import Loop
 
 SAMPLES = 4096
+LATE = 1e9  # samples, by which every step and passing event is over
 GOLDEN = (5**0.5 - 1) / 2
 
 
@@ -59,8 +60,8 @@ def steady_state(env: TrackingEnv, design: Design, loop: Loop, response: Respons
     assert told is not None
     moving = np.abs(told.frequencies[told.frequencies != 0])
     # Evenly spread phases over many cycles also serve sinusoids that share no period.
-    span = 2 * np.pi * (1 if len(moving) < 2 else 997) / (moving.min() if moving.size else 1.0)
-    times = 1e6 + span * (np.arange(SAMPLES) * GOLDEN % 1)
+    span = 2 * np.pi * (1 if len(moving) < 2 else 997) / (moving.min() if moving.size else 1 / env.dt)
+    times = LATE * env.dt + span * (np.arange(SAMPLES) * GOLDEN % 1)
 
     def waves(frequencies: Array, amplitudes: Array) -> Array:
         return (np.exp(1j * np.outer(times, frequencies)) @ amplitudes).real
@@ -69,7 +70,7 @@ def steady_state(env: TrackingEnv, design: Design, loop: Loop, response: Respons
     target = waves(*env.reference.spectrum() or told)
     frequencies, forces, supplied = _unmodeled_forces(env, design, loop, times)
     bias = sum((size for each, size in world.biases if each.end == np.inf), np.zeros(world.outputs))
-    push = world.pushes(np.array([1e15]))[:, 0]
+    push = world.pushes(times[:1])[:, 0]
     values = {}
     for output in ("position", loop.command):
         values[output] = waves(
@@ -135,9 +136,8 @@ def _unmodeled_forces(
     elif "feedforward" in design.system.inputs:
         supplied = beyond_linear(task.model, (task.start, 0 * task.start, 0 * task.start))
     signed = np.unique(np.concatenate([[0], spectrum.frequencies[:6], -spectrum.frequencies[:6]]))
-    frequencies = np.unique(
-        np.abs([sum(each) for each in itertools.combinations_with_replacement(signed, 3)]).round(9)
-    )
+    mixed = np.abs([sum(each) for each in itertools.combinations_with_replacement(signed, 3)])
+    frequencies = np.unique((mixed * env.dt).round(12)) / env.dt
     phases = np.outer(times, frequencies)
     fit = np.linalg.lstsq(
         np.hstack([np.cos(phases), -np.sin(phases)]), supplied - beyond_linear(loop.truth, pose)

@@ -10,7 +10,7 @@ import numpy as np
 
 from vipc import limits
 from vipc.analysis.frequency import Margins, Response, Sensitivity, crossings, margins
-from vipc.analysis.probed import probed_responses
+from vipc.analysis.probed import ROUGH, probed_responses
 from vipc.analysis.steady_state import SteadyState, noise_deviations, reference_gain, steady_state
 from vipc.checks import Array, numbers
 from vipc.controllers.controller import Controller
@@ -177,12 +177,18 @@ def _from_linear_form(found: Trial, design: Design, steps: int) -> Report | None
 def _from_probing(found: Trial) -> Report:
     run, stable = found.run, found.run.status == "ok"
     probed = list(probed_responses(found.ending, POINTS, PROBE_TOLERANCE)) if stable else []
+    found.ending.restore()
     responses = [each for each in probed if each] if all(probed) else []
     remarks = ["margins come from probing the loop after a run, and the steady state from that run"] * bool(
         responses
     )
     if stable and not responses:
-        remarks = ["no margins could be probed: the action stays at its limit, or the loop does not repeat"]
+        remarks = [
+            "no margins could be probed: the action stays at its limit, or the controller does not repeat "
+            "itself or fails past the run's end"
+        ]
+    if (error := max((each.error for each in responses), default=0)) > ROUGH:
+        remarks.append(f"they are rough, as {error:.0%} of the probe's answer was noise or had not died away")
     settled = run.after(run.settled * run.dt)
     return Report(
         stable=stable,

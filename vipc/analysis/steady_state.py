@@ -101,6 +101,7 @@ def _obstacle(env: TrackingEnv, design: Design, response: Response) -> str:
             env.reference.spectrum() and design.feed.task.reference.spectrum()
         ),
         "the feedforward is a function": design.feed.function is not None,
+        "the integral may stop at its limit": design.clamps,
         "the noise is colored": world.sensor_noise.colored
         or world.force_noise.colored
         or world.state_noise.deviation.any(),

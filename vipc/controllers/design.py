@@ -37,6 +37,7 @@ class Design:
         beliefs, learned: the signals that a user can inspect. A learned one is named "learned_"
             plus the setting that it starts from.
         free_energy: declared on the signals of `system`.
+        clamps: whether the equations limit anything but the action.
     """
 
     system: System
@@ -45,6 +46,7 @@ class Design:
     free_energy: FreeEnergy | None = None
     learned: tuple[str, ...] = ()
     uses: frozenset[str] = field(default_factory=frozenset)  # of "preview", "feedforward" and "learning"
+    clamps: bool = False
 
     preview = 0  # columns past the present one that a step reads
     learns_model = False

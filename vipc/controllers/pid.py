@@ -20,7 +20,7 @@ GAINS = {
     "proportional_gain": Setting("per unit of position error", (0.01, 100)),
     "integral_gain": Setting("per unit of its integral", (1e-3, 1e3)),
     "derivative_gain": Setting("per unit of velocity error", (0.05, 6)),
-    "integral_limit": Setting("the largest magnitude of the integral term, in the action's units"),
+    "integral_limit": Setting("the largest magnitude of the integral term"),
     "feedforward": Setting("true, false, or your own force as a function of time", structural=True),
 }
 FILTERS = {
@@ -51,7 +51,9 @@ def pid_design(frame: Frame, settings: Settings) -> Design:
     enabled, function = feedforward_option(settings.other("feedforward", True))
     feed = Feed(frame, function)
     system = _equations(feed, settings, gains_for(frame, settings), enabled)
-    return Design(system, feed, uses=frozenset(["feedforward"] * enabled))
+    return Design(
+        system, feed, uses=frozenset(["feedforward"] * enabled), clamps="integral_limit" in settings.given
+    )
 
 
 def _equations(feed: Feed, settings: Settings, gains: Gains, feedforward: bool) -> System:
@@ -127,7 +129,7 @@ def gains_for(frame: Frame, settings: Settings) -> Gains:
         proportional,
         integral,
         derivative,
-        settings.vector("integral_limit", n, None, "nonnegative", infinite=True) if clamped else None,
+        settings.vector("integral_limit", n, None, infinite=True) if clamped else None,
     )
 
 

@@ -95,6 +95,7 @@ def build(task: Task, settings: Settings) -> Design:
         energy,
         learned,
         frozenset(["feedforward"] * enabled + ["learning"] * learning),
+        clamps="integral_limit" in settings.given,
     )
 
 

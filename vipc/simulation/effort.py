@@ -81,9 +81,10 @@ def is_feasible(env: TrackingEnv, steps: int) -> bool:
 
 
 class Settled:
-    """The samples that effort is over: the second half of the run, or of each stretch between steps.
+    """The samples that effort is over: the second half of the run, or of each long stretch between steps.
 
-    A stretch of under a tenth of the longest is all step response, and does not count.
+    A stretch is long if it has half the length of the longest. Before a step, its last quarter is left to
+    controllers that look ahead.
     """
 
     def __init__(self, env: TrackingEnv, steps: int) -> None:
@@ -98,7 +99,8 @@ class Settled:
         stretches = np.array(list(pairwise([*edges, steps])))
         lengths = stretches[:, 1] - stretches[:, 0]
         stretches[:, 0] += lengths // 2
-        self._edges = stretches[10 * lengths >= lengths.max()].ravel()
+        stretches[:-1, 1] -= lengths[:-1] // 4
+        self._edges = stretches[2 * lengths >= lengths.max()].ravel()
 
     def __call__(self, first: int, count: int) -> Array:
         """1 for each sample that counts, and 0 for the others."""

@@ -104,8 +104,8 @@ class Run:
 
 
 def percent(share: float) -> str:
-    """Two digits, however small the share."""
-    return np.format_float_positional(100 * share, 2, fractional=False, trim="-") + "%"
+    """Two digits, however small the share, and three where two would round to all."""
+    return np.format_float_positional(100 * share, 2 + (share > 0.99), fractional=False, trim="-") + "%"
 
 
 def scored_start(start: float, dt: float, steps: int) -> float:

@@ -88,13 +88,13 @@ class Sequel:
         return Samples(episode.samples[:, :joints], references, episode.samples[:, joints:])
 
     def advance_nudged(self, count: int, nudge: Array) -> Samples:
-        """Add `nudge` to the first action where it enters the plant, beneath any wrapper."""
-        inner = tracking_env(self.env)
+        """Add `nudge`, row by row, to the action where it enters the plant, beneath any wrapper."""
+        inner, rows = tracking_env(self.env), iter(nudge)
         step = inner.step
-        vars(inner)["step"] = lambda action: step(np.ravel(action) + nudge)
-        first = self.advance(1)
+        vars(inner)["step"] = lambda action: step(np.ravel(action) + next(rows, 0.0))
+        nudged = self.advance(len(nudge))
         del vars(inner)["step"]
-        return first.followed_by(self.advance(count - 1))
+        return nudged.followed_by(self.advance(count - len(nudge))) if count > len(nudge) else nudged
 
     def close(self) -> None:
         tracking_env(self.env).close()
@@ -121,6 +121,7 @@ class Ending:
             return self
         earlier = Ending(self._loop, steps, self._seed, reached=False)
         earlier.span, earlier.replays = self.span, self.replays
+        self._borrowed |= self.replays
         return earlier
 
     @cached_property

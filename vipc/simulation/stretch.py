@@ -8,7 +8,8 @@ from vipc.checks import Array
 from vipc.envs.base import TrackingEnv
 from vipc.models.scales import RESERVE
 
-LARGE_ACTION = 0.1  # of the working range; smaller swings are no limit cycle
+LARGE_ACTION = 0.1  # of the working range; smaller swings are no limit cycle,
+LARGE_ERROR = 0.01  # unless the error swings by this much of the job's size
 FEW_SWINGS = 3  # which any transient may have
 STEADY = (0.5, 1.1)  # the factors between which the peak error counts as unchanged
 
@@ -31,6 +32,7 @@ class Stretch(NamedTuple):
     at_limit: Any  # the share of the time
     swings: Any  # how often an action crosses its own span, if that is wide
     turns: float  # how often the reference that the controller follows turns around
+    mean_error: Any = np.nan  # on the worst joint; a sweep's lanes do not keep it
 
     @property
     def cycling(self) -> Any:
@@ -45,10 +47,18 @@ class Stretch(NamedTuple):
         return np.where(self.at_limit > 0, steady & may_saturate, steady | (self.error <= 1))
 
 
+def quick_action(env: TrackingEnv) -> Array:
+    """Per input, the action that moves the plant by a hundredth of the job in about ten samples."""
+    task = env.task
+    effect = (task.plant.gain(0.1 / task.dt)[task.tracked] / task.scales.size[:, None]).max(axis=0)
+    return 0.01 / np.where(effect > 0, effect, 1 / task.scales.authority)
+
+
 def working_range(env: TrackingEnv) -> Array:
     """Per input, the action limit, unless that is far above anything that the job could use."""
-    scales = env.task.scales
-    return np.minimum(env.world.action_limit, RESERVE**2 * scales.actions)
+    return np.minimum(
+        env.world.action_limit, RESERVE * np.maximum(env.task.scales.actions, quick_action(env))
+    )
 
 
 def reference_turns(env: TrackingEnv, samples: int) -> float:
@@ -60,9 +70,13 @@ def reference_turns(env: TrackingEnv, samples: int) -> float:
     return float(2 * crossings.max() * samples * env.dt / (env.duration / 2))
 
 
-def swings(env: TrackingEnv, travel: Array, span: Array) -> Any:
-    """From how far each action travels in all, and the span of its values. Inputs lie on the last axis."""
-    return (travel / np.where(span > 2 * LARGE_ACTION * working_range(env), span, np.inf)).max(axis=-1)
+def swings(env: TrackingEnv, travel: Array, span: Array, shows: bool = False) -> Any:
+    """From how far each action travels in all, and the span of its values. Inputs lie on the last axis.
+
+    A narrow span counts only if the motion `shows` in the error.
+    """
+    wide = span > (0 if shows else 2 * LARGE_ACTION * working_range(env))
+    return (travel / np.where(wide, span, np.inf)).max(axis=-1)
 
 
 def measure(env: TrackingEnv, samples: Samples, idle: bool = False) -> Stretch:
@@ -70,12 +84,13 @@ def measure(env: TrackingEnv, samples: Samples, idle: bool = False) -> Stretch:
     position, reference, action = samples
     # A ramp goes on growing after the time from which the job's size was taken.
     size = np.maximum(env.task.scales.size, np.abs(reference - env.task.origin).max(axis=0))
-    travel = np.abs(np.diff(action, axis=0)).sum(axis=0)
+    error, travel = (position - reference) / size, np.abs(np.diff(action, axis=0)).sum(axis=0)
     return Stretch(
-        (np.abs(position - reference).max(axis=0) / size).max(),
+        np.abs(error).max(),
         (np.abs(action) >= env.world.action_limit).any(axis=1).mean(),
-        swings(env, travel, np.ptp(action, axis=0)),
+        swings(env, travel, np.ptp(action, axis=0), np.ptp(error, axis=0).max() > 2 * LARGE_ERROR),
         0.0 if idle else reference_turns(env, len(action)),
+        np.abs(error).mean(axis=0).max(),
     )
 
 

@@ -11,7 +11,7 @@ leaves doubt about the others, a copy of the loop runs on for up to ten times as
 
 from collections.abc import Callable
 from contextlib import closing
-from functools import partial
+from functools import cache, partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -28,7 +28,7 @@ from vipc.simulation.stretch import FEW_SWINGS, Samples, Stretch, last_quarters,
 
 OUT_OF_RANGE = "the state or the action left the range of numbers or of the simulator"
 STRETCHES = (0.25, 0.25, 0.5, 1, 2, 5)  # of a sequel, in lengths of the run
-SHRINKING, GROWING = 0.9, 1.3  # factors on the peak error from one stretch to the next
+SHRINKING, GROWING = 0.9, 1.3  # factors on the error from one stretch to the next
 FAR = 3  # times the job's size; a growing error below it may be the loop's own slow answer
 ESTABLISHED = 0.02  # a cycle whose error changes by less than this over three stretches is there to stay
 
@@ -84,7 +84,7 @@ class _End(NamedTuple):
         """For a job that the actuators can do."""
         before, last = self
         lost = last.error > 1 or (last.at_limit > 0.5 and last.swings > FEW_SWINGS)
-        if not (lost and last.at_limit > 0 and last.error > SHRINKING * before.error):
+        if not (lost and last.at_limit > 0 and last.mean_error > SHRINKING * before.mean_error):
             return ""
         return (
             f"the error stays at {last.error:.3g} times the job's size with the action at its limit, "
@@ -131,15 +131,15 @@ def verdict(run: Samples, poles: Poles, ending: Ending) -> str:
 
 
 def _judge(ending: Ending, end: _End, poles: Poles) -> str:
-    env, feasible, unexplained = ending.env, False, False
+    env, unexplained = ending.env, False
+    feasible = cache(partial(is_feasible, env, ending.steps))
     if not end.last.is_settled(end.before, may_saturate=False):
-        feasible = is_feasible(env, ending.steps)
-        settled = partial(Stretch.is_settled, may_saturate=_may_saturate(env, feasible))
+        settled = partial(Stretch.is_settled, may_saturate=_may_saturate(env, feasible()))
         if not settled(end.last, end.before):
             end, unexplained = _run_on(ending, Calm.QUIET, end, settled)
     if unexplained:
         # Only sinusoids within the actuators' reach are sure not to keep the action at its limit themselves.
-        blameless = feasible and env.reference.spectrum() is not None
+        blameless = feasible() and env.reference.spectrum() is not None
         if reason := end.growth() or ((end.cycle() or end.capture()) if blameless else ""):
             return reason
     grown = "" if poles.stable else nudge_grows(ending)
@@ -147,9 +147,14 @@ def _judge(ending: Ending, end: _End, poles: Poles) -> str:
         return grown
     saturated = end.last.at_limit > 0
     if grown is None or (unexplained and saturated) or (end.last.cycling and (saturated or not poles.stable)):
-        end, unexplained = _run_on(ending, Calm.IDLE, end, _is_still)
-        return (end.cycle() or (end.capture() if feasible else "")) if unexplained else ""
+        end, unexplained = _run_on(ending, Calm.IDLE, end, _never if grown is None else _is_still)
+        return (end.cycle() or (end.capture() if feasible() else "")) if unexplained else ""
     return ""
+
+
+def _never(*_: Stretch) -> bool:
+    """A loop that is known to come to its limit must be followed until it has."""
+    return False
 
 
 def _is_still(last: Stretch, _: Stretch) -> bool:

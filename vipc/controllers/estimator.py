@@ -28,6 +28,7 @@ UNDETECTABLE = (
     "This plant cannot be stabilized: the sensors do not reveal one of its modes that does not decay (with "
     "disturbance_state, a constant force counts as one). Check A and C, or measure more."
 )
+STRAY = 0.1  # noise on every state, as a share of what the noise on the inputs does to the outputs
 RESOLUTION = 1e-7  # the least noise that is assumed of a sensor, as a share of its signal
 
 
@@ -39,20 +40,15 @@ def assumed_noise(task: Task) -> Array:
 
 
 def explanation(frame: Frame, noise: Array) -> Array:
-    """The matrix from a measurement to the likeliest state that gives it.
+    """The matrix from a measurement to the likeliest of the usual states that gives it.
 
-    Likely states are those in which the inputs' usual motions put the plant, which holds in any
-    realization. With every state measured, this is weighted least squares.
+    With every state measured, this is weighted least squares.
     """
-    plant, scales = frame.plant, frame.scales
-    if plant.outputs == plant.states and frame.task.mechanics:
-        return np.linalg.inv(plant.C)
-    # Just off the imaginary axis, where a resonance would be infinite.
-    moved = plant.state_response(np.geomspace(scales.pace / 10, 0.1 / frame.task.dt, 8) * (1e-3 + 1j))
-    shown = np.linalg.norm(plant.C @ moved / scales.outputs[:, None], axis=1, keepdims=True)
-    moved = np.hstack(list(moved / np.where(shown > 0, shown, np.inf)))
-    usual = np.hstack([moved.real, moved.imag, 1e-7 * np.diag(scales.states)])
-    return usual @ np.linalg.pinv(plant.C @ usual / noise[..., None], rtol=1e-13) / noise[..., None, :]
+    C = frame.plant.C
+    if frame.task.mechanics:
+        return np.linalg.inv(C)
+    usual = frame.usual_states
+    return usual @ np.linalg.pinv(C @ usual / noise[..., None], rtol=1e-13) / noise[..., None, :]
 
 
 @dataclass
@@ -141,6 +137,12 @@ def estimator_for(frame: Frame, settings: Settings, bandwidth: Array, disturbanc
     explain = explanation(frame, noise)
     spread = explain * (share * noise)[..., None, :]
     driven, leak = plant.B @ diagonal(force**2) @ plant.B.T, spread @ spread.mT
+    if not task.mechanics:  # a state that the inputs barely move could be off from the start, and stay so
+        shown = np.linalg.norm(
+            plant.gain(fastest) * force[..., None, :] / frame.scales.outputs[:, None], axis=(-2, -1)
+        )
+        stray = STRAY * shown * fastest * task.dt
+        leak = leak + stray[..., None, None] ** 2 * (frame.usual_states @ frame.usual_states.T)
     if not settings.flag("disturbance_state", disturbance):
         return Estimator(
             frame, plant.A, plant.B, plant.C, driven + leak, sensory, leak, force, np.empty(0), explain

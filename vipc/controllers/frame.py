@@ -57,6 +57,21 @@ class Frame:
         return targets
 
     @cached_property
+    def usual_states(self) -> Array:
+        """Columns of states in which inputs of all speeds put the plant, each with outputs of the job's size.
+
+        They stand in for the identity matrix where a design must hold in any realization.
+        """
+        plant, scales = self.plant, self.scales
+        # Just off the imaginary axis, where a resonance would be infinite.
+        moved = plant.state_response(
+            np.geomspace(scales.pace / 10, STEP_SHARE / self.task.dt, 8) * (1e-3 + 1j)
+        )
+        shown = np.linalg.norm(plant.C @ moved / scales.outputs[:, None], axis=1, keepdims=True)
+        moved = np.hstack(list(moved / np.where(shown > 0, shown, np.inf)))
+        return np.hstack([moved.real, moved.imag, 1e-7 * np.diag(scales.states)])
+
+    @cached_property
     def armature(self) -> Array:
         """The inertia that each joint's damping adds when a force is held for a whole step."""
         _, damping, mass = mechanical(self.task, "this controller")

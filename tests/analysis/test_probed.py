@@ -48,6 +48,25 @@ def test_probed_margins_equal_the_exact_ones(spring, seed):
     assert probed.phase_margin == pytest.approx(exact.phase_margin, abs=1)
 
 
+@pytest.mark.parametrize("weakness", [1, 5])
+def test_a_resonance_that_outlasts_the_probe_has_its_full_peak(spring, weakness):
+    env = spring(dt=0.01, duration=10, stiffness=400, damping=0.002 * weakness)
+    gains = {"proportional_gain": weakness, "derivative_gain": 0.01 * weakness, "integral_gain": 0}
+    controller = vipc.make_controller("pid", env, **gains, derivative_filter=1e4, position_filter=1e4)
+    exact, probed = (vipc.analyze(each, controller) for each in (env, gym.wrappers.ClipAction(env)))
+    assert probed.sensitivity_peak == pytest.approx(exact.sensitivity_peak, rel=0.01)
+    assert exact.sensitivity_peak > 5
+
+
+@pytest.mark.parametrize(("bits", "rough"), [(12, False), (10, False), (7, True)])
+def test_a_rounded_action_is_probed_or_said_to_be_rough(spring, bits, rough):
+    env, step = spring(dt=0.01, duration=10), 100 / 2**bits
+    probed = vipc.analyze(gym.wrappers.TransformAction(env, lambda a: np.round(a / step) * step, None), "lqg")
+    assert ("rough" in probed.note) == rough
+    exact = vipc.analyze(env, "lqg").sensitivity_peak
+    assert probed.sensitivity_peak == pytest.approx(exact, rel=1 if rough else 0.05)
+
+
 def test_coupled_inputs_in_unlike_units():
     A, B = [[-1, 1, 0], [0, -2, 1], [1, 0, 0.5]], np.array([[1, 0], [0, 0], [0.3, 1]]) * [1e3, 1e-3]
     env = gym.make("vipc/LinearSystem-v0", A=A, B=B, dt=0.01, duration=5, sensor_delay=3)

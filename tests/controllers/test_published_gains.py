@@ -34,3 +34,10 @@ def test_the_integral_stops_at_its_limit_and_leaves_it_at_once(spring, name):
     assert actions == pytest.approx(2 + np.minimum(0.1 * np.arange(1, 21), 0.45))
     target.set(-1.0)
     assert controller(np.zeros(2))[0] == pytest.approx(-2 + 0.35)
+
+
+def test_analysis_gives_no_steady_state_that_the_limit_would_make_wrong(spring):
+    env = spring(duration=2, imperfections=[vipc.Push(5)])
+    report = vipc.analyze(env, vipc.make_controller("unbiased", env, integral_limit=2))
+    assert np.isnan(report.steady_state_mae)
+    assert "integral" in report.note

@@ -75,10 +75,7 @@ def relative_error(name, seed, decades):
             **common,
         )
     else:
-        # The generalized controller's noise lies on each state, so its states may be scaled but not mixed.
-        T = state[:, None] * (
-            np.eye(len(A)) + 0.3 * rng.normal(size=A.shape) * bool(decades and name != "generalized")
-        )
+        T = state[:, None] * (np.eye(len(A)) + 0.3 * rng.normal(size=A.shape) * bool(decades))
         A, B, C = (
             T @ A @ np.linalg.inv(T) / second,
             T @ B / action / second,
@@ -154,6 +151,18 @@ def test_a_right_half_plane_zero_with_exact_sensors_leaves_no_offset(system, dt,
         vipc.simulate(linear(system=system, dt=dt, duration=duration, reference=1), name).steady_state_mae
         < 2e-3
     )
+
+
+@pytest.mark.parametrize("name", ["lqg", "adaptive"])
+def test_a_cart_pole_is_caught_alike_in_rotated_states(name):
+    A = np.array([[0, 1, 0, 0], [0, -0.18, 2.67, 0], [0, 0, 0, 1], [0, -0.45, 31.2, 0]])
+    B, C, errors = np.array([0, 1.82, 0, 4.55]), np.eye(4)[[0, 2]], []
+    for seed in range(8):
+        T = np.linalg.qr(np.random.default_rng(seed).normal(size=(4, 4)))[0]
+        job = {"dt": 0.01, "duration": 5, "action_limit": 20, "reference": 0, "initial_state": 0.05 * T[:, 2]}
+        errors.append(vipc.simulate(linear(A=T @ A @ T.T, B=T @ B, C=C @ T.T, **job), name).mae)
+    assert errors == pytest.approx([errors[0]] * 8, rel=1e-3)
+    assert errors[0] < 0.01
 
 
 def test_a_slow_plant_keeps_its_tiny_coefficients():

@@ -202,12 +202,15 @@ def test_effort_is_the_settled_excess_over_what_the_true_plant_needs(spring):
     assert vipc.effort(env, noisy) == pytest.approx(0.3 / np.sqrt(np.square(need).mean()) / 0.2, rel=1e-4)
 
 
-@pytest.mark.parametrize("reference", ["step(t - 20)", "step(t - 29.9)", lambda t: float(t % 10 < 5)])
+@pytest.mark.parametrize(
+    "reference", ["step(t - 0.5)", "step(t - 20)", "step(t - 29.9)", lambda t: float(t % 10 < 5)]
+)
 def test_effort_leaves_out_the_response_to_each_step(spring, reference):
     env = spring(reference=reference)
     run = vipc.simulate(env, "lqg")
     assert run.action_peak == 50
     assert vipc.effort(env, run) < 1e-6
+    assert vipc.effort(env, vipc.simulate(env, "predictive-feedforward")) < 1e-6  # it acts before the step
     assert vipc.sweep(env, "lqg", {"damping_ratio": [1]}, metrics="effort").effort[0] < 1e-6
 
 

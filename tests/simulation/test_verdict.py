@@ -142,6 +142,33 @@ def test_a_relay_is_a_limit_cycle_at_whatever_level_it_switches(spring):
     assert vipc.simulate(spring(dt=0.01, duration=10, reference=1), Relay()).status == "diverged"
 
 
+class PID:
+    def __init__(self, integral_gain=0, limit=np.inf):
+        self.integral_gain, self.limit = integral_gain, limit
+
+    def reset(self):
+        self.time = self.integral = 0.0
+
+    def __call__(self, observation):
+        error, rate = np.sin(self.time) - observation[0], np.cos(self.time) - observation[1]
+        self.time, self.integral = self.time + 0.01, self.integral + 0.01 * error
+        return [
+            min(max(100 * error + 20 * rate + self.integral_gain * self.integral, -self.limit), self.limit)
+        ]
+
+
+@pytest.mark.parametrize("duration", [3, 8])
+@pytest.mark.parametrize("gain", [-1, -30, -60, -200])
+def test_a_plug_in_with_a_growing_mode_has_diverged_however_slow_it_is(spring, gain, duration):
+    assert vipc.simulate(spring(dt=0.01, duration=duration), PID(gain)).status == "diverged"
+
+
+@pytest.mark.parametrize(("own", "action_limit"), [(50, 1000), (2, 50)])
+def test_a_cycle_within_a_plug_ins_own_limit_has_diverged(spring, own, action_limit):
+    env = spring(dt=0.01, duration=15, action_delay=10, action_limit=action_limit)
+    assert vipc.simulate(env, PID(limit=own)).status == "diverged"
+
+
 def logging_controller(kind, gain):
     """A PD law on the default reference, which keeps its time and a log in ways that copies may not."""
     log, table = [], np.sin(0.01 * np.arange(600))
@@ -178,6 +205,8 @@ def test_a_plug_in_is_judged_and_left_as_its_run_left_it(spring, kind, gain, sta
     assert controller.samples() == run.position[:, 0].tolist()
     assert list(env.length_queue) == [600]
     assert env.unwrapped.time == 6
+    assert vipc.analyze(env, controller).status == status
+    assert controller.samples() == run.position[:, 0].tolist()
 
 
 def test_a_learner_keeps_what_it_learned_in_the_run(spring, noise, gym_loop):

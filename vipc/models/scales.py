@@ -39,7 +39,7 @@ def scales_of(task: Task) -> Scales:
     # An output without a job of its own gets the same share of its reach as the busiest one.
     share = _ratio(size, reach).max() or 1 / RESERVE
     size = _or_one(np.where(size > 0, size, share * reach))
-    states, outputs = excursions(task.plant, share * authority, pace)
+    states, outputs = _excursions(task.plant, share * authority, pace)
     outputs[task.tracked] = size
     if task.mechanics:
         outputs[task.untracked] = size * pace / np.abs(task.motion_units[task.joints :])
@@ -67,7 +67,7 @@ def state_sizes(plant: LinearModel) -> Array:
     """The relative magnitudes of a discrete plant's states, for a plant that has no job yet."""
     assert plant.dt is not None
     pace = SLOWEST_PACE / plant.dt
-    states, outputs = excursions(plant, natural_units(plant.gain(pace))[1], pace)
+    states, outputs = _excursions(plant, natural_units(plant.gain(pace))[1], pace)
     return _completed(states, plant, _or_one(outputs))
 
 
@@ -85,7 +85,7 @@ def _authority(task: Task, gain: Array, size: Array) -> Array:
     return np.where(limited, limit, RESERVE * units * np.where(own > 0, own, busiest))
 
 
-def excursions(plant: LinearModel, actions: Array, pace: float) -> tuple[Array, Array]:
+def _excursions(plant: LinearModel, actions: Array, pace: float) -> tuple[Array, Array]:
     """How far actions of this size move each state and each output, at any frequency from `pace` up."""
     assert plant.dt is not None
     frequencies = np.geomspace(pace, 1 / plant.dt, 6)

@@ -83,8 +83,8 @@ def is_feasible(env: TrackingEnv, steps: int) -> bool:
 class Settled:
     """The samples that effort is over: the second half of the run, or of each long stretch between steps.
 
-    A stretch is long if it has half the length of the longest. Before a step, its last quarter is left to
-    controllers that look ahead.
+    A stretch is long if it has half the length of the longest. Where there are steps, its last quarter is
+    left to controllers that look ahead.
     """
 
     def __init__(self, env: TrackingEnv, steps: int) -> None:
@@ -99,7 +99,7 @@ class Settled:
         stretches = np.array(list(pairwise([*edges, steps])))
         lengths = stretches[:, 1] - stretches[:, 0]
         stretches[:, 0] += lengths // 2
-        stretches[:-1, 1] -= lengths[:-1] // 4
+        stretches[:, 1] -= lengths // 4 * (len(edges) > 1)
         self._edges = stretches[2 * lengths >= lengths.max()].ravel()
 
     def __call__(self, first: int, count: int) -> Array:

@@ -136,6 +136,7 @@ class _Tape:
     def __init__(self, source: Callable[[], Sequel], borrowed: bool) -> None:
         self._source, self._borrowed = source, borrowed
         self._sequel: Sequel | None = None
+        self._heard: Samples
 
     def first(self, length: int, nudge: Array | None = None) -> Samples:
         if self._sequel and not self._borrowed:
@@ -144,9 +145,7 @@ class _Tape:
         self.close()
         self._sequel = sequel = self._source()
         self.last_action = sequel.advance(REHEARSAL).action[-1]
-        self._heard: Samples = (
-            sequel.advance(length) if nudge is None else sequel.advance_nudged(length, nudge)
-        )
+        self._heard = sequel.advance(length) if nudge is None else sequel.advance_nudged(length, nudge)
         return self._heard
 
     def close(self) -> None:

@@ -174,7 +174,10 @@ def _run_on(
         with closing(ending.sequel(calm)) as sequel:
             for share in STRETCHES:
                 samples = sequel.advance(round(share * ending.span))
-                stretches.append(measure(ending.env, samples, sequel.is_idle))
+                stretch = measure(ending.env, samples, sequel.is_idle)
+                if Calm.IDLE in calm and not sequel.is_idle:  # it follows the job, up to one size away
+                    stretch = stretch._replace(error=stretch.error - min(stretch.error / 2, 1))
+                stretches.append(stretch)
                 if cleared(stretches[-1], stretches[-2]):
                     return _End(*stretches[-2:]), False
                 errors = [each.error for each in stretches[1:][-3:] if each.cycling]

@@ -16,11 +16,11 @@ from vipc.controllers.generalized.newton import natural_speed
 from vipc.controllers.generalized.nominal_loop import NominalLoop
 from vipc.controllers.settings import Setting, Settings
 from vipc.errors import DesignError
-from vipc.models.linear import LinearModel
-from vipc.models.scales import excursions
+from vipc.models.linear import AROUND, LinearModel
 from vipc.models.task import Task
 from vipc.noise import GaussianNoise, generalized_precision
 from vipc.numerics.continuous import derivative_filter
+from vipc.numerics.matrices import invert_semidefinite
 from vipc.numerics.signals import Signal, stack
 from vipc.numerics.system import System, places
 
@@ -43,7 +43,7 @@ SETTINGS = {
     "measurement_precision": Setting("Pz; by default that of the model's measurement_noise"),
     "smoothness": Setting("where the model declares no noise, assume Gaussian noise this smooth, in seconds"),
     "relative_noise": Setting(
-        "that noise is as large as each signal, not 1; true unless a rate is given",
+        "that noise is spread like the plant's motions, not of size 1; true unless a rate is given",
         structural=True,
         unit=True,
     ),
@@ -102,16 +102,17 @@ def _model(task: Task, settings: Settings) -> GeneralizedModel:
     speed, precisions = natural_speed(plant), {}
     # Given rates were found for noise of size 1. The default ones must suit any units.
     relative = settings.flag("relative_noise", not settings.given.keys() & set(Rates._fields))
-    states, outputs = _signal_sizes(task, plant, speed)
-    for kind, sizes, highest in (
-        ("process", states * speed, order - (not trust)),
-        ("measurement", outputs, order),
-    ):
+    sizes = {"process": plant.states, "measurement": plant.outputs}
+    shapes = (
+        _noise_shapes(task, plant, speed)
+        if relative
+        else {kind: np.eye(size) for kind, size in sizes.items()}
+    )
+    for kind, highest in ("process", order - (not trust)), ("measurement", order):
         precision = settings.other(f"{kind}_precision", None)
         if precision is None and not getattr(plant, f"{kind}_noise"):
-            smoothness = settings.other("smoothness", 3 / speed)
-            assumed = [GaussianNoise(size if relative else 1.0, smoothness) for size in sizes]
-            precision = generalized_precision(assumed, max(highest, 0))
+            assumed = GaussianNoise(1.0, settings.other("smoothness", 3 / speed))
+            precision = np.kron(generalized_precision(assumed, max(highest, 0)), shapes[kind])
         precisions[f"{kind}_precision"] = precision
     return GeneralizedModel(
         plant,
@@ -124,12 +125,18 @@ def _model(task: Task, settings: Settings) -> GeneralizedModel:
     )
 
 
-def _signal_sizes(task: Task, plant: LinearModel, speed: float) -> tuple[Array, Array]:
-    """Of the states and the outputs, as the plant moves at its own speed over the size of the job."""
-    states, outputs = excursions(task.full_plant, task.scales.authority, speed)
-    share = (task.scales.size / np.where(outputs > 0, outputs, np.inf)[task.tracked]).max()
-    states, outputs = share * states[: plant.states], share * outputs
-    return np.where(states > 0, states, 1.0), np.where(outputs > 0, outputs, task.scales.outputs)
+def _noise_shapes(task: Task, plant: LinearModel, speed: float) -> dict[str, Array]:
+    """Precisions of noise that is spread like the plant's own motions over the size of the job."""
+    sampled = task.full_plant
+    moved = sampled.state_response(np.geomspace(speed / 3, 3 * speed, 5) * AROUND) * task.scales.authority
+    outputs = np.linalg.norm(sampled.C @ moved, axis=-1)
+    shares = (task.scales.size / np.where(outputs > 0, outputs, np.inf)[:, task.tracked]).max(axis=1)
+    states = np.hstack(list(moved[:, : plant.states] * shares[:, None, None]))
+    outputs = np.sqrt(np.square(outputs * shares[:, None]).mean(axis=0))
+    return {
+        "process": invert_semidefinite((states @ states.conj().T).real * speed**2 / len(shares)),
+        "measurement": np.diag(np.where(outputs > 0, outputs, task.scales.outputs) ** -2.0),
+    }
 
 
 def _prior_function(prior: Any, inputs: int) -> Callable[[float], Any] | None:

@@ -41,3 +41,11 @@ def test_analysis_gives_no_steady_state_that_the_limit_would_make_wrong(spring):
     report = vipc.analyze(env, vipc.make_controller("unbiased", env, integral_limit=2))
     assert np.isnan(report.steady_state_mae)
     assert "integral" in report.note
+
+
+def test_learned_precisions_are_saved_with_their_unit_of_time(spring, tmp_path):
+    env = spring(dt=0.01, duration=1)
+    controller = vipc.make_controller("reactive", env, tau=0.5, learn_precision=True)
+    vipc.simulate(env, controller)
+    vipc.save_controller(controller, tmp_path / "learned.toml")
+    assert vipc.make_controller(tmp_path / "learned.toml", env).settings["time_unit"] == 0.5

@@ -42,7 +42,9 @@ def save_controller(controller: Any, path: str | Path) -> None:
     """Write a controller's given settings, and what it has learned, for `make_controller` to load."""
     if not hasattr(controller, "given"):
         raise InputError(f"Only a controller from make_controller or tune can be saved, got {controller!r}.")
-    settings = controller.given | getattr(controller, "learned", {})
+    settings, learned = controller.given, getattr(controller, "learned", {})
+    if learned:  # in the units that they were learned in
+        settings = getattr(controller, "units", {}) | settings | learned
     summary = controller.tuning.summary() if hasattr(controller, "tuning") else None
     Path(path).write_text(
         settings_text(controller.name, settings, summary, Path(path).parent), encoding="utf-8"

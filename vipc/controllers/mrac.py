@@ -13,8 +13,7 @@ from vipc.numerics.signals import apply, constant, stack, symbol
 from vipc.numerics.system import System
 
 SETTINGS = {
-    name: setting for name, setting in GAINS.items() if name not in ("feedforward", "integral_limit")
-} | {
+    **{name: each for name, each in GAINS.items() if name not in ("feedforward", "integral_limit")},
     "proportional_adaptation": Setting(
         "of the gains on the state and the reference, relative to that of f", (0.01, 100)
     ),

@@ -93,14 +93,10 @@ def build(task: Task, settings: Settings) -> Design:
     unknowns["next_belief"] = -energy.terms["transition"].error.substitute(
         unknowns | {"next_belief": Signal(frame.plant.states)}
     )
+    newton = {name: _newton_step(name, energy) for name in ("next_belief", "action")}
+    newton["belief"] = _belief_step(energy, kalman, filter_gain, posterior)
     steps = {
-        name: _plain_step(name, energy, frame, settings, weight)
-        or (
-            _belief_step(energy, kalman, filter_gain, posterior)
-            if name == "belief"
-            else _newton_step(name, energy)
-        )
-        for name in energy.variables
+        name: _plain_step(name, energy, frame, settings, weight) or newton[name] for name in energy.variables
     }
     for _ in range(settings.count("iterations", 1, limits.ITERATIONS)):
         for name, step in steps.items():

@@ -40,9 +40,8 @@ def weights_for(frame: Frame, settings: Settings, damping_ratio: float = 1.0) ->
     bandwidth = settings.vector("bandwidth", task.joints, default_bandwidth(task) / damping_ratio)
     ratio = settings.vector("damping_ratio", task.joints, damping_ratio)
     scale = frame.scales.authority / frame.scales.authority.max()
-    gains = np.linalg.norm(
-        plant.gain(bandwidth) * scale, axis=-1
-    )  # at each joint's bandwidth, of each output
+    # At each joint's bandwidth, of each output.
+    gains = np.linalg.norm(plant.gain(bandwidth) * scale, axis=-1)
     gain, position = gains[..., range(task.joints), task.tracked], plant.C[task.tracked]
     if task.mechanics:
         rate = (plant.C * task.motion_units[:, None])[task.untracked]

@@ -42,7 +42,10 @@ def test_verdict_and_steady_state_agree_with_long_runs_on_200_random_loops(sprin
     verdicts = []
     for seed in range(200):
         env, controller = random_case(spring, seed)
-        report, run = vipc.analyze(env, controller), vipc.simulate(env, controller)
+        report, run = (
+            vipc.analyze(env.unwrapped.changed(duration=1), controller),
+            vipc.simulate(env, controller),
+        )
         verdicts.append(report.stable)
         # The trajectory itself is the witness: its status comes from the same poles as the report.
         assert report.stable == (np.abs(run.error[-5000:]).max() < 100), seed

@@ -97,7 +97,7 @@ def test_a_narrow_terminal_cuts_no_number(vipc, monkeypatch):
         ),
         ("analyze --range tao", "Did you mean 'tau'"),
         ("analyze --map tau --out x", "two settings"),
-        ("analyze --controllers mrac", "no linear form"),
+        ("analyze --env linear-system --set A=-1 --set B=1 --controllers mrac", "needs a mechanical plant"),
         ("tune --out one.toml", "one controller"),
         ("report .", "not a results folder"),
         ("reproduce table1", "Did you mean 'table-1'"),
@@ -185,7 +185,7 @@ def test_analyze_gives_the_numbers_of_the_python_call(vipc):
     env = package.make_env("mass-spring-damper")
     report = package.analyze(env, package.make_controller("reactive", env, tau=0.5))
     assert (rows[0]["stable"], rows[0]["steady_state_mae"]) == (True, report.steady_state_mae)
-    assert rows[1]["status"] == "unsuitable"
+    assert rows[1]["sensitivity_peak"] == package.analyze(env, "mrac").sensitivity_peak
 
 
 def test_analyze_gives_ranges_and_draws_a_map(vipc, monkeypatch):

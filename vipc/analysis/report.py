@@ -131,10 +131,10 @@ def analyze(env: Any, controller: Any) -> Report:
 def _from_linear_form(found: Trial, design: Design, steps: int) -> Report | None:
     """None if the run shows that the form's instability is not the loop's."""
     run, known, ending = found
-    env, last = ending.env, (steps - 1) * ending.env.dt
+    env = ending.env
     loops = list(linear_loops(env, design))
     responses = [response_of(loop, env.dt) for loop in loops]
-    final = env.world.payload(np.array([last])).item()
+    final = env.world.payload_at((steps - 1) * env.dt)
     poles = max(
         (each.poles for each, loop in zip(responses, loops, strict=True) if loop.payload == final),
         key=_radius,

@@ -105,15 +105,12 @@ class World:
         self.bursts = [(burst, self._on(burst.sensor, burst.size)) for burst in self.all(kinds.NoiseBurst)]
         self.freezes = [(freeze, self._on(freeze.sensor, 1.0)) for freeze in self.all(kinds.SensorFreeze)]
 
-    def _last_payload(self, end: float) -> kinds.Payload:
-        return kinds.Payload(self.payload(np.array([end - self.dt])).item())
-
     def lasting(self, end: float) -> "World":
         """A world that always had the payload at the `end` of a run, and the events that never end."""
         world = copy.copy(self)
         events = [each for each in self.all(kinds.Timed) if not isinstance(each, kinds.Payload)]
         endless = [replace(each, start=0.0) for each in events if each.start < end and each.end == np.inf]
-        world._schedule([*endless, self._last_payload(end)])
+        world._schedule([*endless, kinds.Payload(self.payload_at(end - self.dt))])
         return world
 
     def calm_down(self, now: float, left_out: tuple[type, ...]) -> None:
@@ -128,7 +125,7 @@ class World:
         self.coulomb *= kinds.Friction not in left_out  # in place, as an arm's physics holds the array
         ended = (kinds.NoiseBurst, kinds.Payload, *left_out)
         begun = [each for each in self.all(kinds.Timed) if each.start < now and not isinstance(each, ended)]
-        self._schedule([*begun, self._last_payload(now)])
+        self._schedule([*begun, kinds.Payload(self.payload_at(now - self.dt))])
 
     def all(self, kind: type[T]) -> list[T]:
         return [each for each in self.imperfections if isinstance(each, kind)]
@@ -149,6 +146,9 @@ class World:
 
     def payload(self, times: Array) -> Array:
         return sum((each.mass * each.active(times) for each in self.all(kinds.Payload)), np.zeros(len(times)))
+
+    def payload_at(self, time: float) -> float:
+        return self.payload(np.array([time])).item()
 
     def held(self, times: Array) -> Array:
         return np.any(

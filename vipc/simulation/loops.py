@@ -116,7 +116,7 @@ def linear_loops(
     There are none without a linear form.
     """
     spans = payload_spans(env)
-    for payload in spans if at is None else env.world.payload(np.array([at])).tolist():
+    for payload in spans if at is None else [env.world.payload_at(at)]:
         truth = env.true_model(payload)
         for time in moments(env, spans[payload], points):
             q, v, a = env.reference.sample(np.array([min(time, env.duration - env.dt)]))[:, 0] * np.ones(
@@ -128,7 +128,7 @@ def linear_loops(
 
 def settled_loop(env: TrackingEnv, design: Design, payload: float | None = None) -> Loop:
     """The loop at rest in the reference's mean position, by default with the final payload."""
-    payload = env.world.payload(np.array([env.duration - env.dt])).item() if payload is None else payload
+    payload = env.world.payload_at(env.duration - env.dt) if payload is None else payload
     rest, truth = np.zeros(env.task.joints), env.true_model(payload)
     middle = env.reference(np.linspace(env.duration / 2, env.duration, 200)).mean(axis=0) + rest
     loop = _loop(env, design, truth, payload, (middle, rest, rest))

@@ -16,6 +16,10 @@ class DesignError(VipcError, ValueError):
     """No such controller exists for this plant, or it does not suit the plant."""
 
 
+class ReadOnlyError(VipcError, AttributeError):
+    """An attribute that cannot be changed."""
+
+
 class MissingExtraError(VipcError, ImportError):
     """An optional dependency is not installed."""
 

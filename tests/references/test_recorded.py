@@ -6,6 +6,7 @@ from hypothesis import strategies as st
 from vipc import limits
 from vipc.errors import InputError
 from vipc.references import Recording, Sinusoid, as_reference
+from vipc.references.columns import Axis
 
 TRUTH = Sinusoid([1, 0.3], [1, 3], 0.4)
 CLEAN = "time,a,b\n0,0.5,-1\n0.5,0.75,2.25\n1.5,1,3\n"
@@ -83,7 +84,7 @@ def test_files_as_people_save_them(tmp_path, text):
         (CLEAN.replace("2.25", "NaN"), "line 3, column 'b' holds 'NaN'"),
         (CLEAN.replace(".", ","), "line 2 has a value outside"),
         ("t;a\n0.5;1\n1,000;2\n", "mixes decimal marks"),
-        ("t,a\n1700000000000,1\n1700000000010,1\n", "time_ms"),
+        ("t,a\n170000000000,1\n170000000010,1\n", "time_ms"),
     ],
 )
 def test_a_faulty_file_names_its_fault(tmp_path, text, message):
@@ -93,7 +94,7 @@ def test_a_faulty_file_names_its_fault(tmp_path, text, message):
 
 def test_columns_named_after_the_joints_are_taken_by_name(tmp_path):
     path = saved(tmp_path, "t,Elbow (deg),note,shoulder\n0,180,start,1\n1,90,,2\n")
-    np.testing.assert_allclose(as_reference(path, 2, names=["shoulder", "elbow"])(0), [1, np.pi])
+    np.testing.assert_allclose(as_reference(path, 2, axes=[Axis("shoulder"), Axis("elbow")])(0), [1, np.pi])
 
 
 def test_a_missing_or_huge_file_is_refused(tmp_path, monkeypatch):

@@ -89,12 +89,12 @@ class TrackingEnv(gym.Env[Array, Array]):
             )
         self.steps = round(self.duration / self.dt)
         self.metadata = self.metadata | {"render_fps": 1 / self.dt}
-        self.reference = as_reference(reference, model.joints).sampled_every(self.dt)
+        self.reference = as_reference(reference, model.joints).sampled_every(self.dt, self.duration)
         if self.reference.end < self.duration - self.dt * 1.001:
             raise InputError(
                 f"The reference {self.reference} ends at {self.reference.end:g} s, "
                 f"before duration={duration:g}. "
-                f"Set duration to {self.reference.end:g} or less, or record for longer."
+                f"Set duration to {self.reference.end:g} or less, record for longer, or name the unit of its time."
             )
         self.initial_state = checked_state(
             np.zeros(model.states) if initial_state is None else initial_state, model
@@ -232,6 +232,7 @@ class TrackingEnv(gym.Env[Array, Array]):
         if self._schedule is None:
             raise gym.error.ResetNeeded("Call reset() before step().")
         first = self._step
+        self.reference.check_reachable()
         count = count or next_block(first, self.reference)
         if first < self.steps:
             count = min(count, self.steps - first)

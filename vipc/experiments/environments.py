@@ -23,6 +23,7 @@ BUILT_IN = {
 ENTRY_POINTS = "vipc.envs"
 # Objects that a file gives as a table with a "kind".
 REFERENCES = {name.lower(): getattr(references, name) for name in ("Sinusoid", "Step", "Chirp", "Waypoints")}
+REFERENCES["recording"] = references.Recording.from_csv
 NOISES = {"filter": noise.NoiseFilter, "gaussian": noise.GaussianNoise}
 
 

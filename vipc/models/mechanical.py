@@ -10,6 +10,7 @@ from vipc.checks import Array, number, numbers, vector
 from vipc.errors import DesignError, InputError
 from vipc.models.dynamics import forces_along, mass_at
 from vipc.models.linear import LinearModel
+from vipc.references.columns import Axis
 
 
 class Parameter(NamedTuple):
@@ -30,6 +31,7 @@ class MechanicalModel(ABC):
     """The state and the measurement are the joint positions, then the joint velocities."""
 
     is_linear = False
+    axes: Sequence[Axis] = ()  # the joints' names and kinds, where they have any
     sliding_speed = 0.0  # below it, the model's friction looks like enormous damping
 
     def __init__(self, joints: int, parameters: Sequence[Parameter]) -> None:

@@ -1,6 +1,7 @@
 """Everything that a controller is told."""
 
 import copy
+from collections.abc import Sequence
 from functools import cached_property
 from typing import Any
 
@@ -17,6 +18,7 @@ from vipc.models.scales import Scales, scales_of, state_sizes
 from vipc.numerics.hidden_modes import without_hidden_modes
 from vipc.numerics.system import UNIT_CIRCLE
 from vipc.references import Reference, as_reference
+from vipc.references.columns import Axis
 from vipc.references.extent import Extent, extent_of
 
 Model = LinearModel | MechanicalModel
@@ -60,8 +62,10 @@ class Task:
         self.model = model
         self.joints, self.inputs, self.outputs = model.joints, model.inputs, model.outputs
         self.dt = number("dt", dt, "positive")
-        self.reference = as_reference(reference, self.joints).sampled_every(self.dt)
         self.duration = None if duration is None else number("duration", duration, "positive")
+        self.reference = as_reference(reference, self.joints, axes=axes_of(model)).sampled_every(
+            self.dt, self.duration
+        )
         self.initial_state = None if initial_state is None else checked_state(initial_state, model)
         self.action_limit = vector("action_limit", action_limit, self.inputs, "positive", infinite=True)
         self.tracked, self.untracked = split_outputs(model)
@@ -146,6 +150,10 @@ class Task:
 
     def __repr__(self) -> str:
         return f"Task({self.model!r}, reference={str(self.reference)!r}, dt={self.dt:g})"
+
+
+def axes_of(model: Model) -> Sequence[Axis]:
+    return model.axes if isinstance(model, MechanicalModel) else ()
 
 
 def checked_state(state: Any, model: Model) -> Array:

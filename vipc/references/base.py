@@ -22,12 +22,14 @@ class Reference(ABC):
     Attributes:
         joints: its number of columns. One column drives every joint alike.
         live: whether it may change while the loop runs, so that samples must not be kept.
+        fixed: whether it can never change, so that samples may be kept from one run for the next.
         end: the last time in seconds that it describes; past it, the last position holds.
         label: what `str()` gives, if set. An expression keeps its text here.
     """
 
     joints: int = 1
     live: bool = False
+    fixed: bool = False
     end: float = np.inf
     label: str | None = None
 
@@ -47,9 +49,13 @@ class Reference(ABC):
         rows = self.sample(times.ravel())[integer("derivative", derivative, 0, 2)]
         return rows.reshape(*times.shape, self.joints)
 
-    def sampled_every(self, dt: float) -> "Reference":
-        """Itself, made ready for a loop with this time step."""
+    def sampled_every(self, dt: float, duration: float | None = None) -> "Reference":
+        """Itself, made ready for a loop with this time step, or an error if it cannot serve one."""
         return self
+
+    def check_reachable(self) -> None:
+        """Refuse if it is live, and whoever moves it is in another process."""
+        return
 
     def describe(self) -> str:
         """A short text for tables and legends."""
@@ -75,6 +81,14 @@ class Reference(ABC):
 
     def __repr__(self) -> str:
         return f"<{type(self).__name__} {self}>"
+
+
+class FixedReference(Reference):
+    """One of ours whose attributes are read-only. A user's subclass may add others that are not."""
+
+    @property
+    def fixed(self) -> bool:  # type: ignore[override]
+        return type(self).__module__.startswith("vipc.")
 
 
 def per_joint(**values: Any) -> list[Array]:

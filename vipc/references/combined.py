@@ -1,22 +1,26 @@
 """References made of other references."""
 
-import copy
-
 import numpy as np
 
 from vipc.checks import Array
 from vipc.errors import InputError
-from vipc.references.base import Reference, Spectrum
+from vipc.frozen import altered, read_only
+from vipc.references.base import FixedReference, Reference, Spectrum
 from vipc.references.sinusoids import merged
 
 
-class _Combination(Reference):
+@read_only("parts")
+class _Combination(FixedReference):
     """Adds up its parts, each on its own range of columns."""
 
     def __init__(self, parts: list[Reference], columns: list[slice], joints: int) -> None:
-        self.parts, self._columns, self.joints = parts, columns, joints
+        self.parts, self._columns, self.joints = tuple(parts), columns, joints
         self.live = any(part.live for part in parts)
         self.end = min(part.end for part in parts)
+
+    @property
+    def fixed(self) -> bool:  # type: ignore[override]
+        return super().fixed and all(part.fixed for part in self.parts)
 
     def sample(self, times: Array) -> Array:
         samples = np.zeros((3, len(times), self.joints))
@@ -24,13 +28,13 @@ class _Combination(Reference):
             samples[:, :, columns] += part.sample(times)
         return samples
 
-    def sampled_every(self, dt: float) -> Reference:
-        parts = [part.sampled_every(dt) for part in self.parts]
-        if parts == self.parts:
-            return self
-        combination = copy.copy(self)
-        combination.parts = parts
-        return combination
+    def sampled_every(self, dt: float, duration: float | None = None) -> Reference:
+        parts = tuple(part.sampled_every(dt, duration) for part in self.parts)
+        return self if parts == self.parts else altered(self, parts=parts)
+
+    def check_reachable(self) -> None:
+        for part in self.parts:
+            part.check_reachable()
 
     def spectrum(self) -> Spectrum | None:
         frequencies, amplitudes = [], []

@@ -1,6 +1,7 @@
 """References that the user's own code supplies."""
 
-import copy
+import multiprocessing
+import os
 from collections.abc import Callable
 from typing import Any
 
@@ -8,14 +9,21 @@ import numpy as np
 
 from vipc.checks import Array, numbers, vector
 from vipc.errors import InputError
+from vipc.frozen import altered, read_only
 from vipc.references.base import Reference, at_rest, per_joint
 
 Function = Callable[[float], Any]
+
+LIVE_ELSEWHERE = (
+    "A LiveTarget cannot be moved from another process, where it is only a copy. "
+    'Use vectorization_mode="sync", or set it in the process that steps the environment.'
+)
 
 _CENTERED = np.arange(-2.0, 3.0)
 _FOURTH_DIFFERENCE = np.array([1.0, -4.0, 6.0, -4.0, 1.0])
 
 
+@read_only("position", "velocity", "acceleration")
 class FunctionReference(Reference):
     """A function of one time in seconds that returns a number, or one per joint.
 
@@ -49,13 +57,9 @@ class FunctionReference(Reference):
             samples[2] = self._values(self.acceleration, times)
         return samples
 
-    def sampled_every(self, dt: float) -> Reference:
+    def sampled_every(self, dt: float, duration: float | None = None) -> Reference:
         spacing = 2.0 ** round(np.log2(dt))
-        if spacing == self._spacing:
-            return self
-        reference = copy.copy(self)
-        reference._spacing = spacing
-        return reference
+        return self if spacing == self._spacing else altered(self, _spacing=spacing)
 
     def describe(self) -> str:
         name = getattr(self.position, "__name__", "<lambda>")
@@ -117,6 +121,11 @@ class LiveTarget(Reference):
             vector("position", position, self.joints),
             vector("velocity", velocity, self.joints),
         )
+        self._moved_by = os.getpid()
+
+    def check_reachable(self) -> None:
+        if self._moved_by != os.getpid() and multiprocessing.parent_process():
+            raise InputError(LIVE_ELSEWHERE)
 
     def sample(self, times: Array) -> Array:
         samples = np.zeros((3, len(times), self.joints))

@@ -18,8 +18,8 @@ def next_block(step: int, reference: Reference) -> int:
 
 
 def worth_keeping(reference: Reference, count: int) -> bool:
-    """Only long blocks of sums of sinusoids are kept: a user's function may answer differently next time."""
-    return count >= BLOCK and reference.spectrum() is not None
+    """Only long blocks of sums of sinusoids are kept, and not a user's: it may answer differently next time."""
+    return count >= BLOCK and reference.fixed and reference.spectrum() is not None
 
 
 def sample_grid(reference: Reference, dt: float, first: int, count: int) -> Array:

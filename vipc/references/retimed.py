@@ -9,6 +9,7 @@ class Retimed(Reference):
 
     def __init__(self, reference: Reference, speed: float) -> None:
         self._reference, self._speed, self.joints = reference, speed, reference.joints
+        self.fixed = reference.fixed
 
     def sample(self, times: Array) -> Array:
         return self._reference.sample(times * self._speed) * [[[1]], [[self._speed]], [[self._speed**2]]]

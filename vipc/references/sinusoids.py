@@ -5,10 +5,12 @@ from typing import Any
 import numpy as np
 
 from vipc.checks import Array, number
-from vipc.references.base import Reference, Spectrum, at_rest, per_joint, settled_at, shown
+from vipc.frozen import read_only
+from vipc.references.base import FixedReference, Reference, Spectrum, at_rest, per_joint, settled_at, shown
 
 
-class Constant(Reference):
+@read_only("value")
+class Constant(FixedReference):
     """r(t) = value."""
 
     def __init__(self, value: Any = 0.0) -> None:
@@ -28,7 +30,8 @@ class Constant(Reference):
         return shown(self.value)
 
 
-class Sinusoid(Reference):
+@read_only("amplitude", "frequency", "phase")
+class Sinusoid(FixedReference):
     """r(t) = amplitude sin(frequency t + phase), with `frequency` in rad/s. Each may be per joint."""
 
     def __init__(self, amplitude: Any = 1.0, frequency: Any = 1.0, phase: Any = 0.0) -> None:
@@ -51,7 +54,8 @@ class Sinusoid(Reference):
         return f"{amplitude}sin({frequency}t{phase})"
 
 
-class Chirp(Reference):
+@read_only("amplitude", "start_frequency", "end_frequency", "duration")
+class Chirp(FixedReference):
     """A sine whose frequency, in rad/s, moves evenly from start to end over `duration` s and then stays."""
 
     def __init__(

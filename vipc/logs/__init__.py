@@ -1,0 +1,1 @@
+"""Logs as sketches, ROS tools, data frames and spreadsheets write them."""

@@ -8,6 +8,7 @@ HORIZON = 2_000
 DELAY = 1_000
 ITERATIONS = 10_000
 STATES = 1_000
+SIMULATED_JOINTS = 121  # PyBullet has room for 128 coordinates, 7 of them the base's, and drops the rest
 ORDER = 10
 GENERALIZED_STATES = 150  # its equations are solved in extended precision
 EXPRESSION_LENGTH = 10_000

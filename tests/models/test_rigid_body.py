@@ -1,10 +1,14 @@
+import re
+from importlib import metadata
 from pathlib import Path
 
 import numpy as np
 import pytest
 
+from vipc.errors import InputError
 from vipc.models.rigid_body import RigidBodyModel
 from vipc.models.rigid_body_kernels import newton_euler, parameter_slopes
+from vipc.models.urdf import read_urdf
 
 SCARA = Path(__file__).parents[2] / "envs" / "scara.urdf"
 
@@ -64,6 +68,82 @@ def test_trees_equal_pinocchio(tmp_path, size, branching):
     assert_equals_pinocchio(path, RigidBodyModel.from_urdf(path))
 
 
+def test_quaternions_equal_pinocchio(tmp_path):
+    path, rng = random_tree(tmp_path, 6, 2), np.random.default_rng(0)
+    text = re.sub(
+        'rpy="[^"]*"', lambda _: 'quat_xyzw="{} {} {} {}"'.format(*rng.normal(size=4)), path.read_text()
+    )
+    path.write_text(text.replace("<robot ", '<robot version="1.1" '))
+    assert_equals_pinocchio(path, RigidBodyModel.from_urdf(path))
+
+
+def assert_equals_geared_pinocchio(path, model):
+    """Pinocchio moves every joint on its own, and the gears are applied here, from the file's text."""
+    pin = pytest.importorskip("pinocchio")
+    full, rng, robot = pin.buildModelFromUrdf(str(path)), np.random.default_rng(0), read_urdf(path)
+    data, names = full.createData(), model.linkage.names
+
+    def position(name, q):
+        if name in names:
+            return q[names.index(name)]
+        joint = robot.movable.get(name)
+        if joint and joint.mimic:
+            return joint.mimic.multiplier * position(joint.mimic.leader, q) + joint.mimic.offset
+        return (joint.lower + joint.upper) / 2 if joint and np.isfinite(joint.lower) else 0.0
+
+    def spread(q):
+        return np.array([position(name, q) for name in list(full.names)[1:]])
+
+    gears = np.transpose([spread(row) - spread(0 * row) for row in np.eye(model.joints)])
+    q, v, a = rng.uniform(-1, 1, (3, model.joints))
+    configuration = pin.integrate(full, pin.neutral(full), spread(q))
+    force = gears.T @ (pin.rnea(full, data, configuration, gears @ v, gears @ a) + full.damping * (gears @ v))
+    np.testing.assert_allclose(model.inverse_dynamics(q, v, a), force, rtol=1e-9, atol=1e-9)
+    np.testing.assert_allclose(
+        model.mass_matrix(q), gears.T @ pin.crba(full, data, configuration) @ gears, atol=1e-9
+    )
+
+
+@pytest.mark.parametrize("joints", [None, ["j9", "j1"], ["j1", "j2", "j7"]])
+def test_mimic_joints_equal_pinocchio(tmp_path, joints):
+    path = random_tree(tmp_path, 12, 2)
+    text = path.read_text()
+    for follower, leader, multiplier in [(2, 1, -1.5), (7, 2, 0.4), (3, 9, 2), (12, 11, 1)]:
+        mimic = f'<mimic joint="j{leader}" multiplier="{multiplier}" offset="0.3"/>'
+        text = text.replace(f'<child link="l{follower}"/>', f'<child link="l{follower}"/>{mimic}')
+    path.write_text(text)
+    model = RigidBodyModel.from_urdf(path, joints, coulomb=0)
+    assert model.joints == len(joints or range(6))
+    assert_equals_geared_pinocchio(path, model)
+
+
+def example_robots():
+    files = [file for each in metadata.distributions(name="example-robot-data") for file in each.files]
+    return [
+        pytest.param(file.locate(), id="/".join(file.parts[4:])) for file in files if file.suffix == ".urdf"
+    ]
+
+
+FAULTY = {
+    "quadrotor_base": "0 joints",
+    "iris_simple": "0 joints",
+    "ur3": "exactly one link",  # it is empty
+    "romeo_laas_small": "negative moment of inertia .-0.0027",
+}
+
+
+@pytest.mark.parametrize("path", example_robots())
+def test_vendors_robots_equal_pinocchio(path):
+    if path.stem in FAULTY:
+        with pytest.raises(InputError, match=FAULTY[path.stem]):
+            RigidBodyModel.from_urdf(path)
+        return
+    assert_equals_geared_pinocchio(path, RigidBodyModel.from_urdf(path, coulomb=0))
+    free = [name for name, joint in read_urdf(path).movable.items() if not joint.mimic]
+    if path.stem != "romeo":  # whose fingers have no mass
+        assert_equals_geared_pinocchio(path, RigidBodyModel.from_urdf(path, free, coulomb=0))
+
+
 def test_chosen_joints_in_any_order_equal_pinocchio(tmp_path):
     path = random_tree(tmp_path, 12, 2)
     assert_equals_pinocchio(path, RigidBodyModel.from_urdf(path, ["j9", "j2", "j11", "j3"]))
@@ -101,7 +181,7 @@ def test_compensation_leaves_only_the_weight_of_an_unknown_payload():
     model = RigidBodyModel.from_urdf(SCARA, payload=1, gravity_compensation=True)
     rest = model.linkage.home, np.zeros(4), np.zeros(4)
     np.testing.assert_allclose(model.inverse_dynamics(*rest), 0, atol=1e-12)
-    model.theta[0] = 3
+    model = RigidBodyModel.from_urdf(SCARA, payload=3, gravity_compensation=True, compensated_payload=1)
     np.testing.assert_allclose(model.inverse_dynamics(*rest), [0, 0, -2 * 9.81, 0], atol=1e-12)
 
 

@@ -29,15 +29,14 @@ def edited(folder, old, new):
         ("robot", "sdf", "<sdf>, not <robot>"),
         (BOX, "<xacro:arm/>", "Expand them"),
         ('value="4"', 'value="${mass}"', "Expand them"),
-        (BOX, '<mesh filename="arm.stl"/>', "link 'upper_arm': the mesh 'arm.stl' is missing"),
-        ('value="2.4"', 'value="0"', "'forearm', which joint 'elbow' moves, has no mass"),
+        ("<robot ", '<robot version="2.0" ', "version 2.0"),
+        ("<origin ", '<origin quat_xyzw="1 0 0 0" ', 'version="1.1"'),
         ('value="2.4"', 'value="2,4"', "link 'forearm': value in <mass> .* got '2,4'"),
         ('value="2.4"', 'value="nan"', "finite"),
         ('izz="0.00141"', 'izz="0"', "no inertia about joint 'wrist'"),
         ('izz="0.00141"', 'izz="-1"', "negative moment"),
         ("continuous", "floating", "joint 'wrist': its type 'floating'"),
         ('xyz="0 0 -1"', 'xyz="0 0 0"', "axis is zero"),
-        ('lower="-0.6"', 'lower="3"', "above its upper"),
         ('<parent link="quill"/>', '<parent link="quil"/>', "Did you mean 'quill'"),
         ('<parent link="column"/>', '<parent link="tool"/>', "loop"),
         ('<child link="tool"/>', '<child link="quill"/>', "two joints"),
@@ -76,11 +75,43 @@ def test_meshes_are_found(tmp_path, name):
         folder.mkdir(parents=True)
     mesh.touch()
     robot = read_urdf(edited(folder, BOX, f'<mesh filename="{name.format(mesh.as_uri())}"/>'))
-    assert mesh.samefile(robot.links["upper_arm"].visuals[0].attributes["filename"])
+    assert mesh.samefile(robot.links["upper_arm"].visuals[0].mesh)
 
 
-@pytest.mark.parametrize("limit", ["", '<limit lower="0" upper="0" effort="0" velocity="0"/>'])
-def test_missing_and_zero_limits_are_no_limits(tmp_path, limit):
+def test_a_mesh_on_a_windows_drive_is_found(tmp_path):
+    mesh = tmp_path / "a b.stl" if tmp_path.drive else tmp_path / "C:" / "a b.stl"
+    mesh.parent.mkdir(exist_ok=True)
+    mesh.touch()
+    uri = mesh.as_uri() if tmp_path.drive else "file:///C:/a%20b.stl"
+    assert mesh.samefile(
+        read_urdf(edited(tmp_path, BOX, f'<mesh filename="{uri}"/>')).links["upper_arm"].visuals[0].mesh
+    )
+
+
+@pytest.mark.parametrize(
+    ("old", "new"),
+    [
+        ("</robot>", "<!-- ---- --></robot>"),
+        ("</robot>", '<gazebo><sensor:camera a:b="${c}">R&D &nbsp;</sensor:camera></gazebo></robot>'),
+        ("<?xml", "\n<!-- first -->\n<?xml"),
+        ('" izz=', '"izz='),
+        (BOX, '<mesh filename="missing.stl"/>'),
+        (BOX, "<box/>"),
+        (
+            "</robot>",
+            '<link name="a"><inertial/></link><joint name="a" type="fixed"><parent link="tool"/><child link="a"/></joint></robot>',
+        ),
+    ],
+)
+def test_sloppiness_that_urdfdom_forgives_changes_nothing(tmp_path, old, new):
+    sloppy, clean = map(RigidBodyModel.from_urdf, (edited(tmp_path, old, new), SCARA))
+    np.testing.assert_array_equal(sloppy.mass_matrix(0.3), clean.mass_matrix(0.3))
+
+
+@pytest.mark.parametrize(
+    "limit", ["", '<limit lower="0" upper="0" effort="0"/>', '<limit lower="1" upper="-1"/>']
+)
+def test_missing_zero_and_reversed_limits_are_no_limits(tmp_path, limit):
     path = edited(tmp_path, '<limit lower="-0.6" upper="2.6" effort="30" velocity="6"/>', limit)
     elbow = read_urdf(path).joints[1]
     assert (elbow.lower, elbow.upper, elbow.effort) == (-np.inf, np.inf, np.inf)

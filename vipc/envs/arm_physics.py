@@ -76,11 +76,13 @@ class ArmPhysics:
 
     def _connect(self) -> BulletArm:
         model = self._model
+        model.check_regular(model.linkage.home)
         self._arm = arm = BulletArm(model.linkage, carries=self._carries)
         arm.api.setTimeStep(self._step, arm.client)
         arm.api.setGravity(0, 0, 0 if model.gravity_compensation else -model.gravity, arm.client)
-        for link, segment in zip(arm.joints, model.linkage.segments, strict=True):
+        for link, segment in zip(arm.links, model.linkage.segments, strict=True):
             arm.weigh(link, model.mass_scale * segment.link.mass, model.mass_scale * segment.link.inertia)
+        arm.constrain()
         if self._carries:
             self._carry(arm, self._payload)
         return arm

@@ -9,7 +9,8 @@ from weakref import WeakSet
 import numpy as np
 
 from vipc.checks import Array
-from vipc.envs.bullet import BulletArm, quiet
+from vipc.envs.bullet import BulletArm
+from vipc.envs.bullet_client import quiet
 from vipc.errors import InputError
 from vipc.models.linkage import Linkage
 
@@ -62,7 +63,7 @@ class ArmViewer:
         self._check()
         self._arm = arm = BulletArm(self._linkage, visible=True, window=self._window)
         arm.place(np.concatenate([self._linkage.home, np.zeros(len(arm.joints))]))
-        links = arm.api.getLinkStates(arm.body, arm.joints, 0, 1, arm.client)
+        links = arm.api.getLinkStates(arm.body, arm.links, 0, 1, arm.client)
         points = np.array([(0, 0, 0), *(link[0] for link in links), *(link[4] for link in links)])
         self._target = ((points.min(axis=0) + points.max(axis=0)) / 2).tolist()
         self._distance = 2 * float(np.linalg.norm(np.ptp(points, axis=0))) or 1.0
@@ -82,6 +83,9 @@ class ArmViewer:
             raise InputError('render_mode="human" needs a display, and DISPLAY is not set. Use "rgb_array".')
         shapes = [shape for segment in self._linkage.segments for shape in segment.link.visuals]
         for shape in (*self._linkage.base_visuals, *shapes):
-            mesh = shape.attributes.get("filename")
-            if mesh and not mesh.lower().endswith((".obj", ".stl", ".dae")):
-                raise InputError(f"PyBullet cannot draw the mesh {mesh}. Convert it to OBJ, STL or DAE.")
+            if shape.fault:
+                raise InputError(f"Cannot draw the robot: {shape.fault}")
+            if shape.mesh and not shape.mesh.lower().endswith((".obj", ".stl", ".dae")):
+                raise InputError(
+                    f"PyBullet cannot draw the mesh {shape.mesh}. Convert it to OBJ, STL or DAE."
+                )

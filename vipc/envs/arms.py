@@ -10,7 +10,8 @@ from vipc.envs import bundled_arms
 from vipc.envs.arm_physics import ArmPhysics
 from vipc.envs.arm_viewer import ArmViewer
 from vipc.envs.base import split_nominal
-from vipc.envs.bullet import import_pybullet
+from vipc.envs.bullet import check_size
+from vipc.envs.bullet_client import import_pybullet
 from vipc.envs.imperfections import Payload
 from vipc.envs.stepped import SteppedEnv
 from vipc.errors import InputError
@@ -29,7 +30,7 @@ class ArmEnv(SteppedEnv):
     100 rad/s has run away, and the episode terminates.
 
     Args:
-        joints: the names of the joints to control; the others are locked at home.
+        joints: the names of the joints to control; the others are locked at home, or follow one that they mimic.
         home: one position per controlled joint, or positions by name for any joints.
         reference: numbers and expressions are offsets from home; objects, functions and recordings
             are absolute. By default "0.3 sin(t)", or less on a joint that lacks the room.
@@ -76,7 +77,7 @@ class ArmEnv(SteppedEnv):
         reference = self._default_reference() if reference is None else reference
         super().__init__(
             model,
-            reference=as_reference(reference, n, self.home, self.joint_names),
+            reference=as_reference(reference, n, self.home, model.axes),
             initial_state=np.concatenate([self.home, np.zeros(n)])
             if initial_state is None
             else initial_state,
@@ -91,6 +92,7 @@ class ArmEnv(SteppedEnv):
             "Make it smaller, or change home. Expressions are offsets from home; objects and files are not.",
         )
         carries = bool(self.world.all(Payload))
+        check_size(linkage, carries)
         self._physics = ArmPhysics(self.true_model(0.0), self.dt, self.world.coulomb, carries)
         self._viewer = ArmViewer(linkage, self.render_mode == "human")
         self._sensors.incoming[:] = self.initial_state
@@ -159,8 +161,10 @@ class PandaEnv(ArmEnv):
 
     ready_pose = bundled_arms.PANDA_READY
 
-    def __init__(self, **arguments: Any) -> None:
-        super().__init__(bundled_arms.panda(), **arguments)
+    def __init__(self, joints: Sequence[str] | None = None, **arguments: Any) -> None:
+        super().__init__(
+            bundled_arms.panda(), joints=list(self.ready_pose) if joints is None else joints, **arguments
+        )
 
 
 class IiwaEnv(ArmEnv):

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
-from vipc.envs.bullet import import_pybullet
+from vipc.envs.bullet_client import import_pybullet
 from vipc.models.urdf import Link, Robot, read_urdf
 
 # Ready poses, bent away from singularities. Every joint has over 1 rad of room either way.
@@ -37,7 +37,7 @@ def _as_solid_box(link: Link) -> Link:
     """The link with the inertia of the box around its collision meshes, which are OBJ files."""
     corners = []
     for shape in link.collisions:
-        lines = Path(shape.attributes["filename"]).read_text(encoding="utf-8").splitlines()
+        lines = Path(shape.mesh).read_text(encoding="utf-8").splitlines()
         vertices = np.array([line.split()[1:4] for line in lines if line.startswith("v ")], dtype=float)
         corners.append(vertices @ shape.pose[:3, :3].T + shape.pose[:3, 3])
     squares = np.ptp(np.concatenate(corners), axis=0) ** 2 if corners else np.zeros(3)

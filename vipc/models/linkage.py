@@ -1,28 +1,35 @@
-"""Reduce a robot's description to one rigid body per controlled joint."""
+"""Reduce a robot's description to one rigid body per joint that moves."""
 
 import math
-import reprlib
-from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
-from vipc import limits
-from vipc.checks import Array, number, vector
-from vipc.errors import InputError, unknown
-from vipc.models.urdf import Joint, Link, Robot, Shape, turned
+from vipc.checks import Array
+from vipc.errors import InputError
+from vipc.models.joint_choice import controlled_joints, followers, home_positions
+from vipc.models.shapes import Shape
+from vipc.models.urdf import Joint, Link, Mimic, Robot
+from vipc.models.urdf_text import turned
+
+ROUND_OFF = 1e-9  # of a robot's largest moment of inertia; CAD exports leave negative ones below it
 
 
 @dataclass(frozen=True)
 class Segment:
-    """A controlled joint and all that it carries rigidly, in a frame whose z axis is the joint's axis."""
+    """A moving joint and all that it carries rigidly, in a frame whose z axis is the joint's axis.
+
+    It moves by `ratio` times the controlled joint `driver`, which is itself unless it mimics one.
+    """
 
     joint: Joint
     parent: int  # -1 is the base
-    pose: Array  # 4 x 4, in the parent's frame at position zero
+    pose: Array  # 4 x 4, in the parent's frame where its driver is at zero
     link: Link
+    driver: int
+    ratio: float
 
 
 @dataclass(frozen=True)
@@ -30,7 +37,7 @@ class Linkage:
     """A robot with its fixed and uncontrolled joints merged away. Its base frame is the world's.
 
     Attributes:
-        segments: one per controlled joint, in the order of the state.
+        segments: one per controlled joint, in the order of the state, and then those that mimic one.
         order: their indices, parents first.
         tip, tip_point: the segment that carries a payload, and where in its frame.
     """
@@ -43,12 +50,22 @@ class Linkage:
     base_visuals: tuple[Shape, ...]
 
     @property
+    def joints(self) -> list[Joint]:
+        """The controlled ones."""
+        return [segment.joint for segment in self.segments[: len(self.home)]]
+
+    @property
     def names(self) -> tuple[str, ...]:
-        return tuple(segment.joint.name for segment in self.segments)
+        return tuple(joint.name for joint in self.joints)
 
     def column(self, attribute: str) -> Array:
-        """One attribute of every joint, such as "effort"."""
-        return np.array([getattr(segment.joint, attribute) for segment in self.segments])
+        """One attribute of every controlled joint, such as "effort"."""
+        return np.array([getattr(joint, attribute) for joint in self.joints])
+
+    def reflected(self, values: Any, power: int) -> Array:
+        """Per controlled joint, the sum of the segments' values, each times a power of its gear ratio."""
+        drivers, ratios = zip(*((segment.driver, segment.ratio) for segment in self.segments), strict=True)
+        return np.bincount(drivers, np.abs(ratios) ** power * values)
 
 
 def linkage_of(
@@ -57,17 +74,18 @@ def linkage_of(
     home: Any = None,
     ready: Mapping[str, float] | None = None,
 ) -> Linkage:
-    """Lock every joint but `joints` at its home position.
+    """Lock every joint at its home position, but `joints` and those that mimic them.
 
     Args:
-        joints: the names of those to control. By default all that move, except mimic joints and
-            the joints they follow, which are nearly always a gripper.
+        joints: the names of those to control. A mimic joint among them follows no other.
         home: one position per controlled joint, or positions by name for any joints.
         ready: positions by name for the joints that `home` leaves out; else the middle of their range.
     """
-    names = _controlled_joints(robot, joints)
-    positions = _home_positions(robot, names, home, ready or {})
-    index = {name: i for i, name in enumerate(names)}
+    names = controlled_joints(robot, joints)
+    positions = home_positions(robot, names, home, ready or {})
+    moving = {name: Mimic(name) for name in names}
+    moving |= {name: mimic for name, mimic in followers(robot, names).items() if mimic.leader in moving}
+    index = {name: i for i, name in enumerate(moving)}
     # For each link: the segment that it belongs to, and its pose in that segment's frame.
     placed = {robot.root: (-1, np.eye(4))}
     depth = {robot.root: (0, 0)}
@@ -75,19 +93,23 @@ def linkage_of(
     for joint in robot.joints:
         owner, pose = placed[joint.parent]
         if joint.name in index:
-            alignment = _z_onto(joint.axis)
-            mounts[index[joint.name]] = (joint, owner, pose @ joint.pose @ alignment)
+            alignment, offset = _z_onto(joint.axis), _motion(joint, moving[joint.name].offset)
+            mounts[index[joint.name]] = (joint, owner, pose @ joint.pose @ offset @ alignment)
             placed[joint.child] = (index[joint.name], alignment.T)
         else:
             placed[joint.child] = (owner, pose @ joint.pose @ _motion(joint, positions.get(joint.name, 0.0)))
-        depth[joint.child] = (depth[joint.parent][0] + (joint.name in index), depth[joint.parent][1] + 1)
-    carried: dict[int, list[Link]] = {i: [] for i in range(-1, len(names))}
+        depth[joint.child] = (depth[joint.parent][0] + (joint.name in names), depth[joint.parent][1] + 1)
+    carried: dict[int, list[Link]] = {i: [] for i in range(-1, len(moving))}
     for name, (owner, pose) in placed.items():
         carried[owner].append(_moved(robot.links[name], pose))
     last = max(reversed(robot.links), key=depth.__getitem__)
     tip, pose = placed[last]
+    largest = max(np.abs(link.inertia).max() for link in robot.links.values())
     return Linkage(
-        tuple(Segment(*mounts[i], _merged(carried[i], names[i])) for i in range(len(names))),
+        tuple(
+            Segment(*mounts[i], _merged(carried[i], largest), index[mimic.leader], mimic.multiplier)
+            for i, mimic in enumerate(moving.values())
+        ),
         tuple(mounts),
         np.array([positions[name] for name in names]),
         tip,
@@ -98,50 +120,6 @@ def linkage_of(
 
 def _point_inertia(mass: float, point: Array) -> Array:
     return mass * (point @ point * np.eye(3) - np.outer(point, point))
-
-
-def _controlled_joints(robot: Robot, joints: Any) -> list[str]:
-    movable = {joint.name: joint for joint in robot.joints if joint.kind != "fixed"}
-    if joints is None:
-        followed = {joint.mimics for joint in movable.values()}
-        joints = [name for name, joint in movable.items() if not joint.mimics and name not in followed]
-    joints = [joints] if isinstance(joints, str) else joints
-    if not isinstance(joints, list | tuple):
-        raise InputError(f"joints must be a list of joint names, got {reprlib.repr(joints)}.")
-    for name in joints:
-        if not isinstance(name, str) or name not in movable:
-            raise unknown("movable joint", name, movable)
-    if not 0 < 2 * len(joints) <= limits.STATES:
-        raise InputError(
-            f"The robot {robot.name!r} has {len(joints)} joints to control; it needs 1 to "
-            f"{limits.STATES // 2}. Name its revolute, continuous or prismatic joints in joints=."
-        )
-    name, count = Counter(joints).most_common(1)[0]
-    if count > 1:
-        raise InputError(f"joints names {name!r} {count} times; name each joint once.")
-    return list(joints)
-
-
-def _home_positions(
-    robot: Robot, names: list[str], home: Any, ready: Mapping[str, float]
-) -> dict[str, float]:
-    movable = {joint.name: joint for joint in robot.joints if joint.kind != "fixed"}
-    if not isinstance(home, Mapping):
-        home = {} if home is None else dict(zip(names, vector("home", home, len(names)), strict=True))
-    positions = {
-        name: (j.lower + j.upper) / 2 if j.upper - j.lower < math.inf else min(max(0.0, j.lower), j.upper)
-        for name, j in movable.items()
-    }
-    for name, position in {**positions, **ready, **home}.items():
-        if name not in movable:
-            raise unknown("movable joint", name, movable)
-        joint, positions[name] = movable[name], number(f"home of {name!r}", position)
-        if not joint.lower <= positions[name] <= joint.upper:
-            raise InputError(
-                f"home puts joint {name!r} at {positions[name]:g}, "
-                f"outside its limits {joint.lower:g} to {joint.upper:g}."
-            )
-    return positions
 
 
 def _motion(joint: Joint, position: float) -> Array:
@@ -169,19 +147,14 @@ def _moved(link: Link, pose: Array) -> Link:
     )
 
 
-def _merged(links: list[Link], joint: str) -> Link:
+def _merged(links: list[Link], largest_moment: float) -> Link:
     name, mass = links[0].name, sum(link.mass for link in links)
-    if mass <= 0:
-        raise InputError(
-            f"Link {name!r}, which joint {joint!r} moves, has no mass. Give it an <inertial> with a positive "
-            "mass in the URDF, or leave the joint out of joints=."
-        )
-    center = np.sum([link.mass * link.center for link in links], axis=0) / mass
+    center = np.sum([link.mass * link.center for link in links], axis=0) / (mass or 1.0)
     inertia = np.sum(
         [link.inertia + _point_inertia(link.mass, link.center - center) for link in links], axis=0
     )
     moments = np.linalg.eigvalsh(inertia)
-    if moments[0] < -1e-9 * moments[2]:
+    if moments[0] < -ROUND_OFF * max(moments[2], largest_moment):
         raise InputError(
             f"Link {name!r} has a negative moment of inertia ({moments[0]:g}). Correct its <inertia>."
         )

@@ -6,11 +6,12 @@ from typing import Any
 import numpy as np
 
 from vipc.checks import Array, number, vector
-from vipc.errors import InputError
+from vipc.errors import DesignError, InputError
 from vipc.models import rigid_body_kernels as kernels
 from vipc.models.linkage import Linkage, linkage_of
 from vipc.models.mechanical import MechanicalModel, Parameter
 from vipc.models.urdf import read_urdf
+from vipc.references.columns import Axis
 
 GRAVITY = 9.81
 
@@ -46,19 +47,22 @@ class RigidBodyModel(MechanicalModel):
     ) -> None:
         if not isinstance(gravity_compensation, bool | np.bool_):
             raise InputError(f"gravity_compensation must be True or False, got {gravity_compensation!r}.")
-        n = len(linkage.segments)
+        n = len(linkage.joints)
         self.linkage, self.gravity_compensation = linkage, bool(gravity_compensation)
         self.gravity = number("gravity", gravity)
         self.mass_scale = number("mass_scale", mass_scale, "positive")
         self.payload = number("payload", payload, "nonnegative")
         known = payload if compensated_payload is None else compensated_payload
         self.compensated_payload = number("compensated_payload", known, "nonnegative")
-        self.damping = vector(
-            "damping", linkage.column("damping") if damping is None else damping, n, "nonnegative"
-        )
-        self.coulomb = vector(
-            "coulomb", linkage.column("friction") if coulomb is None else coulomb, n, "nonnegative"
-        )
+        if damping is None:
+            damping = linkage.reflected([segment.joint.damping for segment in linkage.segments], 2)
+        if coulomb is None:
+            coulomb = linkage.reflected([segment.joint.friction for segment in linkage.segments], 1)
+        self.damping = vector("damping", damping, n, "nonnegative")
+        self.coulomb = vector("coulomb", coulomb, n, "nonnegative")
+        self.axes = [
+            Axis(joint.name, "length" if joint.kind == "prismatic" else "angle") for joint in linkage.joints
+        ]
         self._tree, self._constants = _tables(linkage, self.mass_scale)
         # The spreads follow from the mass matrix, which needs the values first.
         self.joints, self.theta = n, np.concatenate([[self.payload], self.damping, self.coulomb])
@@ -72,7 +76,7 @@ class RigidBodyModel(MechanicalModel):
         return cls(linkage_of(read_urdf(path), joints, home), **options)
 
     def body(self) -> kernels.Body:
-        work = np.zeros((self.joints + 1, kernels.WORK_SLOTS, 3))
+        work = np.zeros((len(self._tree), kernels.WORK_SLOTS, 3))
         work[0, kernels.ROTATION : kernels.ROTATION + 3] = np.eye(3)
         tip = 1 + self.linkage.order.index(self.linkage.tip)
         link_gravity, weightless = (
@@ -80,25 +84,39 @@ class RigidBodyModel(MechanicalModel):
         )
         return kernels.Body(self._tree, self._constants, work, tip, link_gravity, self.gravity, weightless)
 
+    def impedance(self, position: Array, velocity: Array, acceleration: Array) -> tuple[Array, Array, Array]:
+        self.check_regular(position)
+        return super().impedance(position, velocity, acceleration)
+
+    def check_regular(self, position: Array) -> None:
+        """Refuse a pose in which forces do not decide the accelerations."""
+        mass = self.mass_matrix(position)
+        sizes = np.sqrt(mass.diagonal().clip(1e-300))
+        shares, motions = np.linalg.eigh(mass / np.outer(sizes, sizes))
+        if shares[0] < 1e-12:
+            joints = np.array(self.linkage.names)[np.abs(motions[:, 0]) > 1e-3].tolist()
+            raise DesignError(
+                f"The joints {joints} can move against each other without moving any mass. Give their links "
+                "a mass and an inertia in the URDF, leave one of them out of joints=, or choose another home."
+            )
+
     def __repr__(self) -> str:
         return f"RigidBodyModel({', '.join(self.linkage.names)})"
 
     def _parameters(self) -> list[Parameter]:
         linkage = self.linkage
-        inertia = self.mass_matrix(linkage.home).diagonal()
-        if inertia.min() <= 1e-14:
-            segment = linkage.segments[inertia.argmin()]
-            raise InputError(
-                f"Link {segment.link.name!r} has no inertia about joint {segment.joint.name!r}. "
-                "Give it a positive <inertia> in the URDF, or leave the joint out of joints=."
-            )
+        mass = self.mass_matrix(linkage.home)
+        _check_inertia(linkage, mass)
         masses = self.mass_scale * np.array([segment.link.mass for segment in linkage.segments])
         carried = masses.copy()
         for joint in reversed(linkage.order):
             if linkage.segments[joint].parent >= 0:
                 carried[linkage.segments[joint].parent] += carried[joint]
         # A joint is built for about the weight that it carries, held at its radius of gyration.
-        friction = np.minimum(0.5 * GRAVITY * np.sqrt(inertia * carried), 0.05 * linkage.column("effort"))
+        friction = np.minimum(
+            0.5 * GRAVITY * np.sqrt(mass.diagonal() * linkage.reflected(carried, 2)),
+            0.05 * linkage.column("effort"),
+        )
         return [Parameter("payload", self.payload, float(masses.sum()) / 5, 0.0, np.inf, changing=True)] + [
             Parameter(f"{kind}[{name}]", float(value), float(max(value, spread)), 0.0, np.inf)
             for kind, values in (("damping", self.damping), ("coulomb", self.coulomb))
@@ -106,17 +124,35 @@ class RigidBodyModel(MechanicalModel):
         ]
 
 
+def _check_inertia(linkage: Linkage, mass: Array) -> None:
+    """A link between two joints may be massless, as long as each joint moves something."""
+    inertia = mass.diagonal()
+    if inertia.min() <= 1e-14:
+        segment = linkage.segments[inertia.argmin()]
+        link, joint = repr(segment.link.name), repr(segment.joint.name)
+        fault = (
+            f" has no inertia about joint {joint}"
+            if segment.link.mass
+            else f", which joint {joint} moves, has no mass"
+        )
+        raise InputError(
+            f"Link {link}{fault}. Give it an <inertial> with a positive mass and inertia in the URDF, "
+            "or leave the joint out of joints=."
+        )
+
+
 def _tables(linkage: Linkage, mass_scale: float) -> tuple[Array, Array]:
     rows = {joint: row for row, joint in enumerate((-1, *linkage.order))}
     tree = np.zeros((len(rows), 2), np.int64)
     constants = np.zeros((len(rows), kernels.CONSTANT_SLOTS, 3))
     for joint, segment in enumerate(linkage.segments):
-        tree[rows[joint], [kernels.JOINT, kernels.PARENT]] = joint, rows[segment.parent]
+        tree[rows[joint], [kernels.JOINT, kernels.PARENT]] = segment.driver, rows[segment.parent]
         slots = constants[rows[joint]]
         slots[kernels.ROTATION : kernels.ORIGIN + 1] = segment.pose[:3].T
         slots[kernels.CENTER] = segment.link.center
         slots[kernels.INERTIA : kernels.INERTIA + 3] = mass_scale * segment.link.inertia
         slots[kernels.SCALARS, kernels.MASS] = mass_scale * segment.link.mass
+        slots[kernels.SCALARS, kernels.RATIO] = segment.ratio
         slots[kernels.SCALARS, kernels.SLIDES] = segment.joint.kind == "prismatic"
     constants[rows[linkage.tip], kernels.PAYLOAD_POINT] = linkage.tip_point
     return tree, constants

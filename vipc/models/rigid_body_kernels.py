@@ -20,7 +20,7 @@ FRICTION_SPEED = 0.02  # rad/s or m/s: Coulomb friction is coulomb * tanh(v / FR
 # Slots of `Body.constants`. A matrix takes three slots, one per column. They are NumPy integers
 # because Numba would compile a helper once for each Python integer passed to it.
 ROTATION, ORIGIN, CENTER, INERTIA, SCALARS, PAYLOAD_POINT, CONSTANT_SLOTS = np.array([0, 3, 4, 5, 8, 9, 10])
-MASS, SLIDES = 0, 1  # within SCALARS
+MASS, SLIDES, RATIO = 0, 1, 2  # within SCALARS
 # Slots of `Body.work`, after ROTATION and ORIGIN. Each spatial vector is angular, then linear.
 AXIS, VELOCITY, ACCELERATION, FORCE, MOMENTS, WORK_SLOTS = np.array([4, 6, 8, 10, 12, 17])
 # Columns of `Body.tree`.
@@ -30,12 +30,14 @@ JOINT, PARENT = 0, 1
 class Body(NamedTuple):
     """Row 0 of each array is the base; parents come before their children.
 
+    A body moves by its RATIO times its JOINT. Several bodies have one joint where some mimic it.
+
     theta is the payload, then each joint's damping, then each joint's Coulomb friction.
     """
 
-    tree: Array  # (joints + 1, 2), integers
-    constants: Array  # (joints + 1, CONSTANT_SLOTS, 3)
-    work: Array  # (joints + 1, WORK_SLOTS, 3)
+    tree: Array  # (bodies + 1, 2), integers
+    constants: Array  # (bodies + 1, CONSTANT_SLOTS, 3)
+    work: Array  # (bodies + 1, WORK_SLOTS, 3)
     tip: int  # the row that carries the payload
     link_gravity: float
     payload_gravity: float
@@ -98,7 +100,8 @@ def _along_axis(work: Array, row: int, moment: Vector, force: Vector) -> float:
 def _place(tree: Array, constants: Array, work: Array, q: Array) -> None:
     """Each body's pose and joint axis."""
     for row in range(1, len(tree)):
-        position, parent = q[tree[row, JOINT]], tree[row, PARENT]
+        ratio, parent = constants[row, SCALARS, RATIO], tree[row, PARENT]
+        position = ratio * q[tree[row, JOINT]]
         x = _times(work, parent, ROTATION, _get(constants, row, ROTATION))
         z = _times(work, parent, ROTATION, _get(constants, row, ROTATION + 2))
         origin = _to_world(work, parent, _get(constants, row, ORIGIN))
@@ -112,8 +115,8 @@ def _place(tree: Array, constants: Array, work: Array, q: Array) -> None:
         _put(work, row, ROTATION + 1, _cross(z, x))
         _put(work, row, ROTATION + 2, z)
         _put(work, row, ORIGIN, origin)
-        _put(work, row, AXIS, angular)
-        _put(work, row, AXIS + 1, linear)
+        _put(work, row, AXIS, _scale(ratio, angular))
+        _put(work, row, AXIS + 1, _scale(ratio, linear))
 
 
 @kernel
@@ -145,10 +148,10 @@ def _force_per_kilogram(work: Array, row: int, point: Vector, gravity: float) ->
 @implements(inverse_dynamics, Body)
 @kernel
 def newton_euler(body: Body, theta: Array, q: Array, v: Array, a: Array, force: Array) -> None:
-    tree, constants, work, joints = body.tree, body.constants, body.work, len(body.tree) - 1
+    tree, constants, work, joints = body.tree, body.constants, body.work, len(q)
     _place(tree, constants, work, q)
     _move(tree, work, v, a)
-    for row in range(1, joints + 1):
+    for row in range(1, len(tree)):
         center = _to_world(work, row, _get(constants, row, CENTER))
         push = _scale(
             constants[row, SCALARS, MASS], _force_per_kilogram(work, row, center, body.link_gravity)
@@ -166,12 +169,14 @@ def newton_euler(body: Body, theta: Array, q: Array, v: Array, a: Array, force: 
             moment, push = _add(moment, _cross(point, load)), _add(push, load)
         _put(work, row, FORCE, moment)
         _put(work, row, FORCE + 1, push)
-    for row in range(joints, 0, -1):
-        joint, parent = tree[row, JOINT], tree[row, PARENT]
-        moment, push = _get(work, row, FORCE), _get(work, row, FORCE + 1)
-        force[joint] = _along_axis(work, row, moment, push) + theta[1 + joint] * v[joint]
+    for joint in range(joints):
+        force[joint] = theta[1 + joint] * v[joint]
         if theta[1 + joints + joint]:
             force[joint] += theta[1 + joints + joint] * math.tanh(v[joint] / FRICTION_SPEED)
+    for row in range(len(tree) - 1, 0, -1):
+        joint, parent = tree[row, JOINT], tree[row, PARENT]
+        moment, push = _get(work, row, FORCE), _get(work, row, FORCE + 1)
+        force[joint] += _along_axis(work, row, moment, push)
         if parent:
             _put(work, parent, FORCE, _add(_get(work, parent, FORCE), moment))
             _put(work, parent, FORCE + 1, _add(_get(work, parent, FORCE + 1), push))
@@ -191,9 +196,9 @@ def _add_point_mass(work: Array, row: int, mass: float, point: Vector) -> None:
 @implements(mass_matrix, Body)
 @kernel
 def composite_bodies(body: Body, theta: Array, q: Array, v: Array, mass: Array) -> None:
-    tree, constants, work, joints = body.tree, body.constants, body.work, len(body.tree) - 1
+    tree, constants, work, joints = body.tree, body.constants, body.work, len(q)
     _place(tree, constants, work, q)
-    for row in range(1, joints + 1):
+    for row in range(1, len(tree)):
         for i in range(3):
             direction = work[row, ROTATION, i], work[row, ROTATION + 1, i], work[row, ROTATION + 2, i]
             _put(
@@ -206,12 +211,13 @@ def composite_bodies(body: Body, theta: Array, q: Array, v: Array, mass: Array) 
         _add_point_mass(
             work, row, constants[row, SCALARS, MASS], _to_world(work, row, _get(constants, row, CENTER))
         )
-        for column in range(joints):
-            mass[row - 1, column] = 0.0
+    for joint in range(joints):
+        for other in range(joints):
+            mass[joint, other] = 0.0
     _add_point_mass(
         work, body.tip, theta[0], _to_world(work, body.tip, _get(constants, body.tip, PAYLOAD_POINT))
     )
-    for row in range(joints, 0, -1):
+    for row in range(len(tree) - 1, 0, -1):
         angular, linear, first = (
             _get(work, row, AXIS),
             _get(work, row, AXIS + 1),
@@ -221,8 +227,10 @@ def composite_bodies(body: Body, theta: Array, q: Array, v: Array, mass: Array) 
         push = _add(_scale(work[row, MOMENTS + 4, 0], linear), _cross(angular, first))
         joint, parent, above = tree[row, JOINT], tree[row, PARENT], row
         while above:
-            other = tree[above, JOINT]
-            mass[joint, other] = mass[other, joint] = _along_axis(work, above, moment, push)
+            other, coupling = tree[above, JOINT], _along_axis(work, above, moment, push)
+            mass[joint, other] += coupling
+            if above != row:
+                mass[other, joint] += coupling
             above = tree[above, PARENT]
         if parent:
             for slot in range(MOMENTS, WORK_SLOTS):
@@ -232,7 +240,7 @@ def composite_bodies(body: Body, theta: Array, q: Array, v: Array, mass: Array) 
 @implements(regressor, Body)
 @kernel
 def parameter_slopes(body: Body, theta: Array, q: Array, v: Array, a: Array, slopes: Array) -> None:
-    tree, work, row, joints = body.tree, body.work, body.tip, len(body.tree) - 1
+    tree, work, row, joints = body.tree, body.work, body.tip, len(q)
     for parameter in range(1 + 2 * joints):
         for joint in range(joints):
             slopes[parameter, joint] = 0.0
@@ -244,5 +252,5 @@ def parameter_slopes(body: Body, theta: Array, q: Array, v: Array, a: Array, slo
     point = _to_world(work, row, _get(body.constants, row, PAYLOAD_POINT))
     load = _force_per_kilogram(work, row, point, body.payload_gravity)
     while row:
-        slopes[0, tree[row, JOINT]] = _along_axis(work, row, _cross(point, load), load)
+        slopes[0, tree[row, JOINT]] += _along_axis(work, row, _cross(point, load), load)
         row = tree[row, PARENT]

@@ -73,7 +73,7 @@ _HOMES = {
     "stability_map": "analysis.ranges",
     "stable_range": "analysis.ranges",
     "tune": "tuning.tune",
-    "task_of": "models.task",
+    "task_of": "wrappers.copies",
     "Collision": "envs.imperfections",
     "Friction": "envs.imperfections",
     "NoiseBurst": "envs.imperfections",

@@ -1,10 +1,19 @@
-"""Read a user's file, or say why it cannot be read."""
+"""Users' files: their paths, and their contents or why those cannot be read."""
 
 import os
 import reprlib
 from typing import Any
 
 from vipc.errors import InputError
+
+
+def relative(path: Any, start: Any) -> str:
+    """With forward slashes, for every system. No relative path leads to another drive of Windows."""
+    try:
+        found = os.path.relpath(path, start)
+    except ValueError:
+        found = os.path.abspath(path)
+    return found.replace(os.path.sep, "/")
 
 
 def read_bytes(kind: str, path: Any, limit: int) -> bytes:

@@ -2,14 +2,19 @@
 
 import hashlib
 import os
-import pkgutil
 import sys
-from functools import cache
-from importlib import machinery, metadata, util
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import cache, reduce
+from importlib import import_module, machinery, metadata, util
 from pathlib import Path
 from typing import Any, NoReturn
 
+from vipc import reads
 from vipc.errors import InputError
+
+_loading = threading.RLock()
 
 
 @cache
@@ -21,14 +26,29 @@ def installed(group: str) -> dict[str, str]:
 def load_plugin(name: str, group: str) -> Any:
     target = installed(group).get(name, name) if ":" not in name else name
     source, _, attribute = target.rpartition(":")
+    with _naming_faults(name):
+        return reduce(getattr, attribute.split("."), _import(source))
+
+
+def load_module(source: str) -> Any:
+    """`source` is a module's name or a file."""
+    with _naming_faults(source):
+        return _import(source)
+
+
+def _import(source: str) -> Any:
+    if source.partition(".")[0] == "vipc" and not source.endswith(".py"):
+        return import_module(source)
     if not source.endswith(".py") and os.getcwd() not in sys.path:
         sys.path.append(os.getcwd())  # which `python -m` does, and the `vipc` command does not
+    with _loading, reads.importing(source.partition(".")[0]):
+        return _load_file(Path(source).resolve()) if source.endswith(".py") else import_module(source)
+
+
+@contextmanager
+def _naming_faults(name: str) -> Iterator[None]:
     try:
-        return (
-            getattr(_load_file(Path(source)), attribute)
-            if source.endswith(".py")
-            else pkgutil.resolve_name(target)
-        )
+        yield
     except Exception as error:  # importing runs the user's code
         raise InputError(
             f"Cannot load the plug-in {name!r}: {type(error).__name__}: {error}. "
@@ -44,15 +64,15 @@ class _SourceOnly(machinery.SourceFileLoader):
 
 
 def _load_file(path: Path) -> Any:
-    """Import a file under a name that changes with its text, so that an edit is never missed."""
+    """Import a file, and again after a change to it or to anything that it has read."""
     source = path.read_bytes()
-    name = f"vipc_plugin_{hashlib.sha256(bytes(path.resolve()) + source).hexdigest()[:16]}"
-    if name not in sys.modules:
+    name = f"vipc_plugin_{hashlib.sha256(bytes(path) + source).hexdigest()[:16]}"
+    if name not in sys.modules or reads.has_changed(path):
         spec = util.spec_from_file_location(name, path, loader=_SourceOnly(name, str(path)))
         assert spec is not None
         assert spec.loader is not None
         sys.modules[name] = module = util.module_from_spec(spec)
-        if (folder := str(path.resolve().parent)) not in sys.path:
+        if (folder := str(path.parent)) not in sys.path:
             sys.path.append(folder)  # as for a script, so that it can import the files beside it
         try:
             spec.loader.exec_module(module)

@@ -97,6 +97,18 @@ def test_a_stopped_run_resumes_to_the_same_table(experiment, monkeypatch, name, 
     assert_resumes(experiment, journal.parent, 33)
 
 
+@pytest.mark.skipif(sys.platform == "win32", reason="POSIX signals")
+def test_workers_end_with_the_command_however_it_ends(experiment):
+    experiment.with_name("waiting.py").write_text(
+        "import sys, time\ndef Waiting(task):\n    print('busy', flush=True)\n    time.sleep(100)"
+    )
+    command = [*COMMAND, "run", experiment, "--jobs", "2", "--out", experiment.with_name("out")]
+    process = subprocess.Popen(command, stderr=subprocess.PIPE, text=True)
+    assert "busy" in next(line for line in process.stderr if "compiling" not in line)
+    process.kill()
+    process.communicate(timeout=50)  # the pipe closes only when every process that shares it has ended
+
+
 def test_a_full_disk_costs_only_the_run_that_was_being_written(experiment):
     resource, out = pytest.importorskip("resource"), experiment.with_name("out")
     vipc.load_experiment(experiment).run()  # fills the compile cache, which the limit would hit too

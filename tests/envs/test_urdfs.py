@@ -23,8 +23,9 @@ def link(name, mass=1, inertia=0.02, more=""):
 
 def joint(name, parent, child, kind="revolute", axis="0 1 0", origin='xyz="0.3 0 0"', span=(-2, 2), more=""):
     return (
-        f'<joint name="{name}" type="{kind}"><parent link="{parent}"/><child link="{child}"/><origin {origin}/>'
-        f'<axis xyz="{axis}"/><limit lower="{span[0]}" upper="{span[1]}" effort="60"/>{more}</joint>'
+        f'<joint name="{name}" type="{kind}"><parent link="{parent}"/><child link="{child}"/>'
+        f'<origin {origin}/><axis xyz="{axis}"/>'
+        f'<limit lower="{span[0]}" upper="{span[1]}" effort="60"/>{more}</joint>'
     )
 
 

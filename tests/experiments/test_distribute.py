@@ -1,3 +1,7 @@
+import subprocess
+import sys
+
+import cloudpickle
 import pytest
 from threadpoolctl import threadpool_limits
 
@@ -24,18 +28,51 @@ def test_a_plug_in_that_kills_its_process_costs_only_its_own_rows(spring, quick)
     assert [row["status"] for row in rows] == ["ok", "error", "ok"]
 
 
-def test_a_cluster_gives_the_same_numbers_even_if_a_worker_is_lost(spring, quick):
-    distributed, experiment = pytest.importorskip("distributed"), faulty(spring, quick, "once")
-    with distributed.LocalCluster(
-        n_workers=1,
-        threads_per_worker=2,
-        host="127.0.0.1",
-        dashboard_address="127.0.0.1:0",
-        scheduler_kwargs={"dashboard": False},
-    ) as cluster:
-        shared = experiment.run(scheduler=cluster.scheduler_address)
-    assert spring.with_name("spring.py-crashed").exists()
-    assert repr(shared.rows) == repr(experiment.run().rows)
+def test_a_cluster_gives_the_same_numbers_and_loses_only_a_crashing_row(spring, quick, monkeypatch):
+    distributed, experiment = pytest.importorskip("distributed"), faulty(spring, quick, "crash")
+    with (
+        pytest.importorskip("dask").config.set({"distributed.scheduler.allowed-failures": 0}),
+        distributed.LocalCluster(
+            n_workers=1,
+            threads_per_worker=2,
+            host="127.0.0.1",
+            dashboard_address="127.0.0.1:0",
+            scheduler_kwargs={"dashboard": False},
+        ) as cluster,
+    ):
+        sent, submit = [], distributed.Client.submit
+        monkeypatch.setattr(
+            distributed.Client, "submit", lambda *task, **more: sent.append(task[1:]) or submit(*task, **more)
+        )
+        rows = experiment.run(scheduler=cluster.scheduler_address).rows
+    alone = Experiment(experiment.cases[::2]).run().rows
+    assert [row["mae"] for row in rows] == [alone[0]["mae"], float("inf"), alone[1]["mae"]]
+    # A scheduler without vipc can unpack what it was sent.
+    unpack = "import pickle, sys; sys.modules['vipc'] = None; pickle.load(sys.stdin.buffer)"
+    subprocess.run([sys.executable, "-c", unpack], input=cloudpickle.dumps(sent), check=True)
+
+
+SCRIPT = """
+import gymnasium as gym, vipc
+from vipc.envs.mass_spring_damper import MassSpringDamperEnv
+
+class Own(MassSpringDamperEnv):
+    pass
+
+gym.register("Heavy-v0", "__main__:Own", kwargs={"mass": 2})
+envs = ["Heavy-v0", "rigs:lab/Heavy-v1", vipc.Scenario(arguments={"mass": 2})]
+rows = vipc.Experiment(vipc.cross(envs, ["lqg"], settings={"duration": 0.1})).run(jobs=2).rows
+assert len({row["mae"] for row in rows}) == 1 and rows[0]["status"] == "ok", rows
+"""
+
+
+def test_ids_from_a_script_or_a_module_reach_the_workers(tmp_path):
+    point = "vipc.envs.mass_spring_damper:MassSpringDamperEnv"
+    (tmp_path / "rigs.py").write_text(
+        f"import gymnasium\ngymnasium.register('lab/Heavy-v1', '{point}', kwargs=dict(mass=2))"
+    )
+    (tmp_path / "script.py").write_text(SCRIPT)
+    subprocess.run([sys.executable, "script.py"], cwd=tmp_path, check=True)
 
 
 def test_an_arms_digits_do_not_depend_on_the_number_of_threads():

@@ -126,7 +126,8 @@ NAMED = {
     + "\n"
     + rows("{},{},{},,elbow,wrist,shoulder,{},0,{},9,9,9", NS + MS % 70 * 10**5, MS, NS, Y, X),
     "ros2 topic echo": rows("{},{},base,elbow,shoulder,{},{},9,9,9,9", NS // 10**9, NS % 10**9, Y, X),
-    "PlotJuggler": "__time,/joint_states/elbow/position,/joint_states/elbow/velocity,/imu/x,/arm/shoulder/position\n"
+    "PlotJuggler": "__time,/joint_states/elbow/position,/joint_states/elbow/velocity,"
+    + "/imu/x,/arm/shoulder/position\n"
     + rows("{0},{1},9,,{2}\n{3},,,1,", 1.7e9 + T, Y, X, 1.7e9 + T + 0.004),
     "units": "elbowDeg,T,Shoulder (rad),shoulder torque (Nm),time\n"
     + rows("{},20,{},3,{}", np.degrees(Y), X, T),

@@ -99,7 +99,8 @@ def test_a_mesh_on_a_windows_drive_is_found(tmp_path):
         (BOX, "<box/>"),
         (
             "</robot>",
-            '<link name="a"><inertial/></link><joint name="a" type="fixed"><parent link="tool"/><child link="a"/></joint></robot>',
+            '<link name="a"><inertial/></link><joint name="a" type="fixed">'
+            '<parent link="tool"/><child link="a"/></joint></robot>',
         ),
     ],
 )

@@ -4,6 +4,7 @@ from typing import Any
 
 from vipc.analysis.report import design_of
 from vipc.controllers.controller import Controller
+from vipc.controllers.translated import untranslated
 from vipc.errors import DesignError, MissingExtraError, unknown
 from vipc.simulation.loops import settled_loop
 
@@ -19,6 +20,7 @@ def export(controller: Any, env: Any = None, *, library: str = "control") -> Any
     """
     if library not in ("control", "scipy"):
         raise unknown("library", library, ("control", "scipy"))
+    controller = untranslated(controller)
     if env is not None:
         inner, design = design_of(env, controller)
         loop, dt = settled_loop(inner, design), inner.dt

@@ -17,6 +17,7 @@ from vipc.controllers.controller import Controller
 from vipc.controllers.design import Design
 from vipc.controllers.policy import is_policy
 from vipc.controllers.registry import make_controller
+from vipc.controllers.translated import untranslated
 from vipc.envs.base import TrackingEnv
 from vipc.errors import DesignError, InputError
 from vipc.simulation.loops import (
@@ -24,12 +25,13 @@ from vipc.simulation.loops import (
     Loop,
     check_fit,
     episode_steps,
-    is_plain_loop,
     linear_loops,
     settled_loop,
     tracking_env,
 )
 from vipc.simulation.simulate import Trial, trial
+from vipc.simulation.threads import exclusive
+from vipc.wrappers.stack import is_plain_loop
 
 PROBE_TOLERANCE = 1e-3
 UNKNOWN = Margins(*[np.nan] * len(Margins._fields))
@@ -93,6 +95,7 @@ class Report:
 
 def linear_design(env: Any, controller: Any) -> Design | None:
     """The controller's design, if the loop that it closes around this environment has a linear form."""
+    controller = untranslated(controller)
     known = isinstance(controller, Controller) and is_plain_loop(env) and controller.design.linear_form()
     return controller.design if known else None
 
@@ -116,6 +119,7 @@ def response_of(loop: Loop, dt: float) -> Response:
     return Response(loop.system.state_space(["position", "plant_input", loop.command]), dt)
 
 
+@exclusive
 def analyze(env: Any, controller: Any) -> Report:
     """Analyze the loop of any controller, or a name for one, with the environment's true plant and delays.
 

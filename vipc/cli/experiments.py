@@ -14,6 +14,7 @@ from vipc.cli import options
 from vipc.cli.options import FormatName, chosen_cases
 from vipc.cli.terminal import INTERRUPTED, log, progress, save, show
 from vipc.errors import DesignError, InputError
+from vipc.experiments.folder import Folder, writing
 from vipc.experiments.report import Report
 
 if TYPE_CHECKING:
@@ -49,13 +50,14 @@ def compare(
     experiment = Experiment(cases, range(seed, seed + seeds), baseline, "Tracking error")
     if budget is not None and not tune:
         raise InputError("--budget belongs to --tune. Add that, or leave it out.")
-    tuning = _tune(experiment, budget, jobs, scheduler, out, format_name) if tune else Report("", [])
-    results = _run(experiment, jobs, scheduler, out, animate)
-    summary = beside_published(results, results.report(per_joint=per_joint))
-    summary = replace(
-        summary, tables=[*summary.tables, *tuning.tables], notes=[*summary.notes, *tuning.notes]
-    )
-    _deliver(results, summary, format_name, out, animate)
+    with writing(out):
+        tuning = _tune(experiment, budget, jobs, scheduler, out, format_name) if tune else Report("", [])
+        results = _run(experiment, jobs, scheduler, out, animate)
+        summary = beside_published(results, results.report(per_joint=per_joint))
+        summary = replace(
+            summary, tables=[*summary.tables, *tuning.tables], notes=[*summary.notes, *tuning.notes]
+        )
+        _deliver(results, summary, format_name, out, animate)
 
 
 def run(
@@ -72,8 +74,9 @@ def run(
 
     experiment = load_experiment(file)
     out = out or (file if file.is_dir() else Path("results", file.stem))
-    results = _run(experiment, jobs, scheduler, out, animate)
-    _deliver(results, results.report(per_joint=per_joint), format_name, out, animate)
+    with writing(out):
+        results = _run(experiment, jobs, scheduler, out, animate)
+        _deliver(results, results.report(per_joint=per_joint), format_name, out, animate)
 
 
 def report(
@@ -101,11 +104,12 @@ def reproduce(
     """A published table or figure, beside the published values."""
     from vipc.experiments import studies
 
-    with progress(study) as advance:
-        asked = studies.Options(options.assignments(assignments), seed, jobs, scheduler, out, advance)
-        result = studies.reproduce(study, asked)
-    show(result, format_name)
-    save(result, out)
+    with writing(out):
+        with progress(study) as advance:
+            asked = studies.Options(options.assignments(assignments), seed, jobs, scheduler, out, advance)
+            result = studies.reproduce(study, asked)
+        show(result, format_name)
+        save(result, out)
 
 
 @contextmanager
@@ -174,10 +178,9 @@ def _deliver(results: Results, summary: Report, format_name: str, out: Path | No
     show(summary, format_name)
     if out is None:
         return
-    with _resumable(out):
+    with _resumable(out), writing(out):
         results.save(out, summary)
         if animate:
-            from vipc.experiments.folder import Folder
             from vipc.experiments.outputs.animation import save_animations
 
             with progress("Animations") as advance:

@@ -7,10 +7,12 @@ from vipc.checks import Array, numbers
 from vipc.controllers.design import Design
 from vipc.controllers.settings import Settings, plain
 from vipc.errors import InputError
+from vipc.frozen import read_only, snapshot
 from vipc.numerics.stepper import REFUSED
 from vipc.references.grid import next_block
 
 
+@read_only("name", "task", "settings", "given", "units")
 class Controller:
     """Call it once per `task.dt` with the observation; it returns the action. Made by `make_controller`.
 
@@ -24,7 +26,7 @@ class Controller:
 
     def __init__(self, name: str, design: Design, settings: Settings, given: Mapping[str, Any]) -> None:
         self.name, self.design, self.task = name, design, design.feed.task
-        self.settings, self.given = settings.resolved(), dict(given)
+        self.settings, self.given = settings.resolved(), snapshot(dict(given))
         self.units = {key: value for key, value in self.settings.items() if settings.declared[key].unit}
         self.stepper = design.stepper()
         self._shape, self._inputs = (self.task.outputs,), self.task.inputs

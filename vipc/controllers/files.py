@@ -1,6 +1,5 @@
 """Settings files, such as those in `controllers/`."""
 
-import os
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -10,8 +9,10 @@ import tomli_w
 from vipc.controllers.settings import plain
 from vipc.descriptions import FORMAT, beside, map_files, match_keys, naming, read_description
 from vipc.errors import InputError
+from vipc.files import relative
 
 KEYS = ("controller", "settings", "tuning")
+NONE = {"kind": "none"}  # TOML has no such value
 
 
 def read_settings(path: str | Path) -> tuple[str, dict[str, Any]]:
@@ -23,15 +24,23 @@ def read_settings(path: str | Path) -> tuple[str, dict[str, Any]]:
         raise InputError(
             f'{path} needs a line such as controller = "reactive", and may have a table [settings].'
         )
-    return name, settings
+    return name, _swapped(settings, NONE, None)
+
+
+def _swapped(value: Any, old: Any, new: Any) -> Any:
+    if isinstance(value, type(old)) and value == old:
+        return new
+    if isinstance(value, dict):
+        return {key: _swapped(each, old, new) for key, each in value.items()}
+    return [_swapped(each, old, new) for each in value] if isinstance(value, list | tuple) else value
 
 
 def settings_text(
     name: str, settings: Mapping[str, Any], tuning: Mapping[str, Any] | None = None, folder: Path = Path()
 ) -> str:
     """Paths, such as a plug-in's, become relative to the `folder` that the file is meant for."""
-    contents = {"format": FORMAT, "controller": name, "settings": plain(settings)}
-    contents = map_files(contents, lambda path: os.path.relpath(path, folder))
+    contents = {"format": FORMAT, "controller": name, "settings": _swapped(plain(settings), None, NONE)}
+    contents = map_files(contents, lambda path: relative(path, folder))
     try:
         return tomli_w.dumps(contents | ({"tuning": plain(tuning)} if tuning else {}))
     except TypeError as error:

@@ -6,7 +6,6 @@ passes a low-pass filter first. Each update is one Newton step on this term and 
 """
 
 from collections.abc import Mapping
-from copy import copy as copy_of
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -19,6 +18,7 @@ from vipc.controllers.frame import Frame
 from vipc.controllers.noise_learning import OUTLIER
 from vipc.controllers.settings import Setting, Settings
 from vipc.errors import DesignError, InputError, unknown
+from vipc.frozen import altered
 from vipc.models.dynamics import regressor
 from vipc.models.mechanical import MechanicalModel, Parameter
 from vipc.models.task import Task
@@ -137,16 +137,15 @@ def _harmless_excess(frame: Frame, declared: tuple[Parameter, ...], bandwidth: f
     """
     task, count = frame.task, len(declared)
     excess = np.full(count, np.inf)
-    model = copy_of(task.model)
+    model = task.model
     assert isinstance(model, MechanicalModel)
     velocity = np.outer([1.1, 0.9, -1.1, -0.9], task.speed)
     nominal, mobility = model.theta, np.diag(np.linalg.inv(frame.mass))
 
     def damping(theta: Array) -> Array:
-        model.theta = theta
         return (
             [1, -1, -1, 1]
-            @ model.inverse_dynamics(task.start + 0 * velocity, velocity, 0 * velocity)
+            @ altered(model, theta=theta).inverse_dynamics(task.start + 0 * velocity, velocity, 0 * velocity)
             / (0.4 * task.speed)
         )
 

@@ -1,6 +1,7 @@
 """Controllers by name."""
 
 import contextlib
+import copy
 import inspect
 import os
 from collections.abc import Callable, Mapping
@@ -8,15 +9,20 @@ from functools import partial
 from importlib import import_module
 from typing import Any
 
+import gymnasium as gym
+
 from vipc.controllers.controller import Controller
 from vipc.controllers.design import Recipe
 from vipc.controllers.files import read_settings
 from vipc.controllers.policy import PolicyController, is_policy
+from vipc.controllers.translated import Translated, untranslated
 from vipc.controllers.vector import VectorController
 from vipc.descriptions import match_keys, naming
 from vipc.errors import InputError, unknown
-from vipc.models.task import Task, task_of
+from vipc.models.task import Task
 from vipc.plugins import installed, load_plugin
+from vipc.wrappers.copies import copies_of, is_ours, task_of
+from vipc.wrappers.translation import Translation, translation_of
 
 BUILT_IN = {
     "reactive": "reactive:REACTIVE",
@@ -39,8 +45,9 @@ Factory = Callable[..., Any]
 
 def resolve(controller: Any) -> tuple[str, Recipe | Factory, dict[str, Any]]:
     """The name, the maker and the stored settings behind a name, a file, `module:factory` or a factory."""
+    controller = untranslated(controller)
     if is_policy(controller):
-        return type(controller).__name__, lambda task: controller, {}
+        return type(controller).__name__, partial(PolicyController, controller), {}
     if isinstance(controller, partial) and not controller.args:
         return (*resolve(controller.func)[:2], dict(controller.keywords))
     if not isinstance(controller, str | os.PathLike):
@@ -85,12 +92,31 @@ def make_controller(name: Any, env_or_task: Any, **settings: Any) -> Any:
     an entry point) or a `factory(task, **settings)`. Settings that are left out follow from the task.
     """
     name, maker, stored = resolve(name)
-    task = task_of(env_or_task)
-    if not hasattr(env_or_task, "num_envs"):
-        return build(name, maker, task, stored | settings)
-    return VectorController(
-        [build(name, maker, each, stored | settings) for each in env_or_task.unwrapped.call("task")]
-    )
+    if isinstance(env_or_task, gym.vector.VectorEnv):
+        copies = [
+            _translated(build(name, maker, task, stored | settings), translation)
+            for task, translation in copies_of(env_or_task)
+        ]
+        return VectorController(copies, env_or_task)
+    return fitted(build(name, maker, task_of(env_or_task), stored | settings), env_or_task)
+
+
+def fitted(controller: Any, env: Any) -> Any:
+    """A controller that works in the plant's units, made ready for the wrappers of `env`."""
+    return _translated(untranslated(controller), translation_of(env, task_of(env)) if is_ours(env) else None)
+
+
+def is_from_task(controller: Any) -> bool:
+    """Whether `build` made it. Any other object is called as it is, like in a Gym loop."""
+    return isinstance(controller, Translated) or hasattr(controller, "given")
+
+
+def _translated(controller: Any, translation: Translation | None) -> Any:
+    if isinstance(controller, PolicyController):
+        controller = copy.copy(controller)  # the original may stay in use on its own environment
+        controller.fit(translation)
+        return controller
+    return Translated(controller, translation) if translation and translation.is_needed else controller
 
 
 def build(name: str, maker: Recipe | Factory, task: Task, settings: Mapping[str, Any]) -> Any:
@@ -101,7 +127,7 @@ def build(name: str, maker: Recipe | Factory, task: Task, settings: Mapping[str,
     declared, others = declared_settings(maker)
     for key in () if others else settings.keys() - set(declared):
         raise unknown(f"{name} setting", key, declared)
-    controller = maker(task, **settings)
+    controller = untranslated(maker(task, **settings))
     controller = PolicyController(controller, task) if is_policy(controller) else controller
     for attribute, value in {"name": name, "given": dict(settings)}.items():  # what `save_controller` writes
         if not hasattr(controller, attribute):

@@ -15,6 +15,7 @@ from vipc.envs.bullet_client import import_pybullet
 from vipc.envs.imperfections import Payload
 from vipc.envs.stepped import SteppedEnv
 from vipc.errors import InputError
+from vipc.frozen import read_only
 from vipc.models.linkage import linkage_of
 from vipc.models.rigid_body import RigidBodyModel
 from vipc.models.urdf import Robot, read_urdf
@@ -23,6 +24,7 @@ from vipc.references import Sinusoid, as_reference
 _SWING = 0.3  # of the default reference
 
 
+@read_only("joint_names", "home", "lower", "upper", "mass_scale", "damping", "coulomb")
 class ArmEnv(SteppedEnv):
     """An arm that starts at rest in its home pose. It stops at its joint limits and touches nothing.
 
@@ -30,7 +32,7 @@ class ArmEnv(SteppedEnv):
     100 rad/s has run away, and the episode terminates.
 
     Args:
-        joints: the names of the joints to control; the others are locked at home, or follow one that they mimic.
+        joints: the names of those to control. The others are locked at home, or follow one that they mimic.
         home: one position per controlled joint, or positions by name for any joints.
         reference: numbers and expressions are offsets from home; objects, functions and recordings
             are absolute. By default "0.3 sin(t)", or less on a joint that lacks the room.
@@ -73,6 +75,7 @@ class ArmEnv(SteppedEnv):
         told, common = split_nominal(nominal, ["payload", *truth])
         self._truth = RigidBodyModel(linkage, gravity_compensation=gravity_compensation, **truth)
         model = RigidBodyModel(linkage, gravity_compensation=gravity_compensation, **truth | told)
+        self.mass_scale, self.damping, self.coulomb = (getattr(self._truth, name) for name in truth)
         self._told_payload = model.payload
         reference = self._default_reference() if reference is None else reference
         super().__init__(

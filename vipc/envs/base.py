@@ -1,18 +1,23 @@
 """What all vipc environments share."""
 
 import inspect
+import math
 from abc import abstractmethod
 from collections.abc import Mapping, Sequence
-from typing import Any, Self
+from dataclasses import replace
+from typing import Any, ClassVar, Self
 
 import gymnasium as gym
 import numpy as np
+from gymnasium.envs.registration import EnvSpec
+from gymnasium.vector.utils import CloudpickleWrapper
 
 from vipc import limits
 from vipc.checks import Array, number, numbers, vector
 from vipc.envs.imperfections import Payload, as_imperfections
 from vipc.envs.world import Schedule, World
 from vipc.errors import InputError, unknown
+from vipc.frozen import read_only, snapshot
 from vipc.models.task import Model, Task, checked_state
 from vipc.numerics.signals import Signal, apply, stack, symbol
 from vipc.numerics.stepper import LARGEST
@@ -24,8 +29,11 @@ TOLD = ("sensor_delay", "action_delay", "position_noise", "velocity_noise", "for
 REFERENCE = ("true_reference", "true_reference_velocity", "true_reference_acceleration")
 OUTPUTS = ("observation", "state", "position", "true_reference", "applied", "escape", "reward")
 ESCAPE = 1e12  # times the job's size or 1, if that is more: a position this far out ends the episode
+_FIXED = ("dt", "duration", "steps", "reference", "task", "initial_state", "observe_reference")
+_GIVEN = ("action_limit", "payload", "imperfections", *TOLD)
 
 
+@read_only(*_FIXED, *_GIVEN)
 class TrackingEnv(gym.Env[Array, Array]):
     """Follow a reference with a force or torque.
 
@@ -51,6 +59,8 @@ class TrackingEnv(gym.Env[Array, Array]):
     """
 
     metadata = {"render_modes": ["rgb_array"], "render_fps": 30}  # noqa: RUF012
+    FIXED: ClassVar = frozenset({*_FIXED, *_GIVEN})
+    _spec: EnvSpec | None = None
     _made_with: tuple[tuple[Any, ...], dict[str, Any]]
 
     def __init__(
@@ -93,8 +103,8 @@ class TrackingEnv(gym.Env[Array, Array]):
         if self.reference.end < self.duration - self.dt * 1.001:
             raise InputError(
                 f"The reference {self.reference} ends at {self.reference.end:g} s, "
-                f"before duration={duration:g}. "
-                f"Set duration to {self.reference.end:g} or less, record for longer, or name the unit of its time."
+                f"before duration={duration:g}. Set duration to {self.reference.end:g} or less, "
+                "record for longer, or name the unit of its time."
             )
         self.initial_state = checked_state(
             np.zeros(model.states) if initial_state is None else initial_state, model
@@ -112,6 +122,13 @@ class TrackingEnv(gym.Env[Array, Array]):
         world.sensor_noise.add("velocity_noise", velocity_noise, world.untracked)
         world.force_noise.add("force_noise", force_noise, list(range(model.inputs)))
         self._add_noise()
+        self.action_limit, self.payload, self.imperfections = world.action_limit, payload, imperfections
+        self.position_noise, self.velocity_noise, self.force_noise = (
+            position_noise,
+            velocity_noise,
+            force_noise,
+        )
+        self.sensor_delay, self.action_delay = world.sensor_delay, world.action_delay
         told: dict[str, Any] = {
             "position_noise": world.sensor_noise.deviation[world.tracked],
             "velocity_noise": world.sensor_noise.deviation[world.untracked],
@@ -132,16 +149,41 @@ class TrackingEnv(gym.Env[Array, Array]):
         self.action_space = gym.spaces.Box(-world.action_limit, world.action_limit, dtype=np.float64)
         self._action_shape = (model.inputs,)
         self._schedule: Schedule | None = None
+        self._slower: dict[int, Self] = {}
         self._step = self._first = self._filled = 0
 
     def __new__(cls, *positional: Any, **keywords: Any) -> Self:
         env = super().__new__(cls)
-        env._made_with = positional, keywords
+        env._made_with = snapshot((positional, keywords))
         return env
 
     def changed(self, **keywords: Any) -> Self:
         """A new environment with these arguments in place of the ones that this was made with."""
         return type(self)(*self._made_with[0], **self._made_with[1] | keywords)
+
+    def with_longer_steps(self, factor: int) -> Self:
+        """What a controller faces when a wrapper holds each action for so many steps."""
+        if factor not in self._slower:
+
+            def delays(source: Any) -> dict[str, int]:
+                return {name: math.ceil(getattr(source, name) / factor) for name in TOLD[:2]}
+
+            nominal = dict(self._made_with[1].get("nominal") or {}) | delays(self.task)
+            self._slower[factor] = self.changed(dt=factor * self.dt, nominal=nominal, **delays(self.world))
+        return self._slower[factor]
+
+    def task_to_send(self, factor: int = 1) -> CloudpickleWrapper:
+        """For a vector environment's worker, whose plain pickle cannot hold a lambda."""
+        return CloudpickleWrapper((self.with_longer_steps(factor) if factor > 1 else self).task)  # type: ignore[arg-type]
+
+    @property
+    def spec(self) -> EnvSpec | None:
+        return self._spec
+
+    @spec.setter
+    def spec(self, spec: EnvSpec | None) -> None:
+        """Wrappers such as TimeAwareObservation look here for the length of an episode."""
+        self._spec = spec and replace(spec, max_episode_steps=self.steps)
 
     @classmethod
     def arguments(cls) -> dict[str, Any]:
@@ -216,7 +258,7 @@ class TrackingEnv(gym.Env[Array, Array]):
 
     def run_without_end(self) -> None:
         """Never truncate, and draw nothing. This is for a copy that goes on after an episode."""
-        self.steps, self._filled, self.render_mode = 10 * limits.STEPS, self._step, None
+        vars(self)["steps"], self._filled, self.render_mode = 10 * limits.STEPS, self._step, None
 
     def calm_down(self, left_out: tuple[type, ...]) -> None:
         """See `World.calm_down`."""

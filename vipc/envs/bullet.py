@@ -21,8 +21,8 @@ _FAINT = 1e-12  # kg and kg m^2; PyBullet would lock a joint that moves nothing,
 def check_size(linkage: Linkage, carries: bool) -> None:
     if (count := len(linkage.segments) + carries) > limits.SIMULATED_JOINTS:
         raise InputError(
-            f"PyBullet simulates at most {limits.SIMULATED_JOINTS} joints, mimic joints and a payload included, "
-            f"and this robot has {count}. Name fewer in joints=."
+            f"PyBullet simulates at most {limits.SIMULATED_JOINTS} joints, mimic joints and a payload "
+            f"included, and this robot has {count}. Name fewer in joints=."
         )
 
 

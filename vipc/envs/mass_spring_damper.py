@@ -8,9 +8,11 @@ import numpy as np
 from vipc.checks import Array
 from vipc.envs.base import split_nominal
 from vipc.envs.linear import LinearEnv
+from vipc.frozen import read_only
 from vipc.models.spring import MassSpringDamperModel
 
 
+@read_only("mass", "stiffness", "damping")
 class MassSpringDamperEnv(LinearEnv):
     """mass x'' + damping x' + stiffness x = action, starting at rest at 0.
 
@@ -33,6 +35,7 @@ class MassSpringDamperEnv(LinearEnv):
     ) -> None:
         truth = {"mass": mass, "stiffness": stiffness, "damping": damping}
         self._truth = MassSpringDamperModel(**truth)
+        self.mass, self.stiffness, self.damping = mass, stiffness, damping
         told, common = split_nominal(nominal, list(truth))
         super().__init__(
             MassSpringDamperModel(**truth | told), action_limit=action_limit, nominal=common, **arguments

@@ -13,8 +13,10 @@ from vipc.errors import InputError
 from vipc.experiments.environments import make_env
 from vipc.limits import STEPS
 from vipc.simulation.loops import tracking_env
+from vipc.simulation.threads import exclusive
 
 
+@exclusive
 def check_controller(controller: Any, env: Any = None, /, *, steps: int = 300, **settings: Any) -> None:
     """Raise an `InputError` that names the first broken promise. This does not judge how well it tracks.
 

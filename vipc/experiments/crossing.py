@@ -17,6 +17,7 @@ from vipc.errors import InputError
 from vipc.experiments.assignments import assign, flattened
 from vipc.experiments.cases import Case, Scenario, describe
 from vipc.experiments.environments import merged
+from vipc.files import relative
 
 Named = TypeVar("Named", Scenario, Case)
 
@@ -88,7 +89,7 @@ def cross(
 
 def _told_apart(items: list[Named]) -> list[Named]:
     """Where a file's stem is taken, as by `reactive` beside `reactive.toml`, it goes by more of its path."""
-    for longer in (os.path.basename, os.path.relpath):
+    for longer in (os.path.basename, lambda path: relative(path, os.curdir)):
         counts = Counter(each.name for each in items)
         items = [
             replace(each, name=longer(each.source))

@@ -2,16 +2,20 @@
 
 import inspect
 import os
-from collections.abc import Callable, Mapping
+import re
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import gymnasium as gym
+from gymnasium.envs.registration import EnvSpec
 
 from vipc import noise, references
 from vipc.descriptions import beside, match_keys, naming, read_description, spelling, take_text
 from vipc.errors import InputError, unknown
-from vipc.plugins import installed, load_plugin
+from vipc.plugins import installed, load_module, load_plugin
 
 BUILT_IN = {
     "mass-spring-damper": "vipc/MassSpringDamper-v0",
@@ -53,12 +57,43 @@ def _read_plant(path: Path) -> tuple[str, dict[str, Any]]:
         return name, arguments | match_arguments(name, contents)
 
 
+def spec_of(env: Any) -> EnvSpec | None:
+    """What a Gymnasium id stands for. In `module:Id-v0`, importing the module registers it."""
+    if not isinstance(env, str):
+        return None
+    module, _, identifier = BUILT_IN.get(env, env).rpartition(":")
+    if module and re.search(r"-v\d+$|/", identifier):
+        load_module(module)
+        if identifier not in gym.registry:
+            own = [name for name, spec in gym.registry.items() if "gymnasium." not in str(spec.entry_point)]
+            raise unknown(f"Gymnasium id in {module}:", identifier, own)
+    elif module:
+        return None
+    return gym.registry.get(identifier)
+
+
+def knowing_ids(function: Callable[[Any], Any], envs: Iterable[Any]) -> Callable[[Any], Any]:
+    """The function for another process, which has not run the script that registered these environments."""
+    specs = [gym.spec(env) for env in {env for env in envs if isinstance(env, str)} & gym.registry.keys()]
+    # A class of that script is sent whole, as the worker cannot import it by name.
+    specs = [
+        replace(each, entry_point=env_maker(each.id)) if "__main__:" in str(each.entry_point) else each
+        for each in specs
+    ]
+    return partial(_call_knowing, specs, function)
+
+
+def _call_knowing(specs: list[EnvSpec], function: Callable[[Any], Any], item: Any) -> Any:
+    gym.registry.update({spec.id: spec for spec in specs})
+    return function(item)
+
+
 def env_maker(env: Any) -> Callable[..., Any]:
     if callable(env):
         return env
-    if spec := gym.registry.get(BUILT_IN.get(env, env)):
+    if spec := spec_of(env):
         point = spec.entry_point
-        return point if callable(point) else gym.envs.registration.load_env_creator(str(point))
+        return point if callable(point) else load_plugin(str(point), ENTRY_POINTS)
     if ":" not in env and env not in installed(ENTRY_POINTS):
         raise unknown("environment", env, [*BUILT_IN, *installed(ENTRY_POINTS)])
     return load_plugin(env, ENTRY_POINTS)
@@ -88,11 +123,10 @@ def make_env(env: Any, /, **arguments: Any) -> gym.Env[Any, Any]:
     for key, value in given.items():
         if key == "reference" or key.endswith("_noise"):
             given[key] = _objects(key, value, REFERENCES if key == "reference" else NOISES)
-    identifier = BUILT_IN.get(name, name) if isinstance(name, str) else ""
-    if identifier not in gym.registry:
+    if (spec := spec_of(name)) is None:
         return _called(f"The environment {name}", env_maker(name), given)
     try:
-        return gym.make(identifier, disable_env_checker=True, **given)
+        return gym.make(spec.id, disable_env_checker=True, **given)
     except (TypeError, AttributeError) as error:  # Gymnasium reads some arguments before any check
         raise InputError(f"Cannot make the environment {name}: {error}") from error
 

@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import json
 import logging
 import reprlib
 from collections import Counter
-from collections.abc import Generator, Sequence
-from contextlib import ExitStack, closing
+from collections.abc import Generator, Iterator, Sequence
+from contextlib import ExitStack, closing, nullcontext
 from dataclasses import replace
+from functools import cache
 from pathlib import Path
 
 from vipc import limits
@@ -17,12 +19,16 @@ from vipc.errors import InputError, unknown
 from vipc.experiments import store
 from vipc.experiments.cases import Case, Scenario
 from vipc.experiments.distribute import LOST, distribute
-from vipc.experiments.fingerprints import fingerprints
-from vipc.experiments.folder import Folder
+from vipc.experiments.environments import knowing_ids
+from vipc.experiments.fingerprints import fingerprints, successor
+from vipc.experiments.folder import Folder, writing
 from vipc.experiments.planning import plan
+from vipc.experiments.receipts import receipt, still_holds
 from vipc.experiments.report import Progress
 from vipc.experiments.results import Results
+from vipc.experiments.sources import Sources, sources_of
 from vipc.experiments.worker import Job, Outcome, failed, run_job
+from vipc.reads import observing, reads_of
 
 log = logging.getLogger("vipc")
 
@@ -89,9 +95,22 @@ class Experiment:
             scheduler: the address of a Dask cluster to run on.
         """
         check_jobs(jobs)
+        sources = sources_of(self.cases)
+        with writing(out), observing() if any(each.files for each in sources) else nullcontext():
+            return self._run(sources, jobs, scheduler, None if out is None else Path(out), progress)
+
+    def _run(
+        self,
+        sources: list[Sources],
+        jobs: int,
+        scheduler: str | None,
+        out: Path | None,
+        progress: Progress | None,
+    ) -> Results:
         cases, seeds = self.cases, self.seeds
-        keys = fingerprints(cases) if out is not None or scheduler is not None else [""] * len(cases)
-        stored = {} if out is None else store.read_journal(Path(out))
+        prints = fingerprints(cases, sources) if out or scheduler is not None else [""] * len(cases)
+        stored = store.read_journal(out) if out else {}
+        keys = _current_keys(prints, sources, stored, out) if out else prints
         # An error may have had a passing cause, so those runs are tried again.
         records = [
             {
@@ -111,7 +130,7 @@ class Experiment:
                 cases, seeds, left, workers=jobs != 1 or scheduler is not None, trajectories=out is not None
             )
         if scheduler is not None:
-            work = [replace(job, keys=_checkable(job, keys)) for job in work]
+            work = [replace(job, keys=_checkable(job, prints)) for job in work]
         done, total = sum(map(len, records)), len(cases) * len(seeds)
         if done:
             log.info("%d of %d runs are already in %s.", done, total, out)
@@ -119,22 +138,43 @@ class Experiment:
             if out is not None:
                 folder = Folder(out)
                 store.write_manifest(folder, self.name, cases, seeds, self.baseline, keys)
-                journal = stack.enter_context(closing(store.Journal(folder.path)))
+                journal = stack.enter_context(closing(store.Journal(folder)))
             advance = progress or (lambda done, total: None)
             advance(done, total)
             for outcomes in stack.enter_context(closing(_outcomes(work, jobs, scheduler))):
                 if out is not None:
-                    journal.add((keys[each.index], each.record) for each in outcomes)
-                for index, record, trajectory in outcomes:
+                    journal.add(
+                        (
+                            keys[index],
+                            record | ({"reads": receipt(reads, sources[index], out)} if reads else {}),
+                        )
+                        for index, record, _, reads in outcomes
+                    )
+                for index, record, trajectory, _ in outcomes:
                     done += record["seed"] not in records[index]
                     records[index][record["seed"]] = record
                     if trajectory:
                         name = store.trajectory_name(cases[index], keys[index], seeds[0])
                         store.write_trajectory(folder, name, trajectory)
                 advance(done, total)
-        return Results(
-            self.name, cases, seeds, self.baseline, records, keys, None if out is None else Path(out)
-        )
+        return Results(self.name, cases, seeds, self.baseline, records, keys, out)
+
+
+def _current_keys(prints: list[str], sources: list[Sources], stored: store.Records, out: Path) -> list[str]:
+    """For each row, the first key under which no run has read anything that has changed since."""
+    holds = cache(lambda text, code: still_holds(json.loads(text), code, out))
+    keys = []
+    for key, code in zip(prints, sources, strict=True):
+        while code.files and not all(
+            holds(json.dumps(each.get("reads")), code)
+            for each in stored.get(key, {}).values()
+            if each["status"] != "error"
+        ):
+            key = successor(key)
+        keys.append(key)
+    if stored and (unseen := sorted({name for each in sources for name in each.unseen})):
+        log.info("Rows that use %s run again, as vipc cannot see what that reads.", ", ".join(unseen))
+    return keys
 
 
 def check_jobs(jobs: int) -> None:
@@ -145,20 +185,33 @@ def check_jobs(jobs: int) -> None:
 def _checkable(job: Job, keys: Sequence[str]) -> list[str]:
     """The key of the job's first case, unless that differs every time."""
     index, case = next(iter(job.cases.items()))
-    return [keys[index]] if fingerprints([case]) == [keys[index]] else []
+    return [keys[index]] if fingerprints([case], sources_of([case])) == [keys[index]] else []
 
 
 def _outcomes(work: Sequence[Job], jobs: int, scheduler: str | None) -> Generator[list[Outcome], None, None]:
     if jobs == 1 and scheduler is None:
         for job in work:
-            yield from run_job(job)
+            yield from _with_reads(job)
     elif work:
-        for place, outcomes in distribute(_run_elsewhere, work, jobs, scheduler):
+        function = knowing_ids(
+            _run_elsewhere, (case.scenario.env for job in work for case in job.cases.values())
+        )
+        for place, outcomes in distribute(function, work, jobs, scheduler):
             yield failed(work[place], "error", LOST) if outcomes is None else outcomes
 
 
+def _with_reads(job: Job) -> Iterator[list[Outcome]]:
+    files = {
+        index: each.files for index, each in zip(job.cases, sources_of(list(job.cases.values())), strict=True)
+    }
+    with observing() if any(files.values()) else nullcontext():
+        for outcomes in run_job(job):
+            yield [each._replace(reads=reads_of(files[each.index])) for each in outcomes]
+
+
 def _run_elsewhere(job: Job) -> list[Outcome]:
-    if job.keys and fingerprints(list(job.cases.values())[:1]) != job.keys:
+    first = list(job.cases.values())[:1]
+    if job.keys and fingerprints(first, sources_of(first)) != job.keys:
         reason = "the worker has other code, library versions or files. Give it the same ones, and restart it"
         return failed(job, "error", reason)
-    return [outcome for outcomes in run_job(job) for outcome in outcomes]
+    return [outcome for outcomes in _with_reads(job) for outcome in outcomes]

@@ -18,7 +18,7 @@ from vipc.errors import InputError, unknown
 from vipc.experiments import statistics, store
 from vipc.experiments.cases import Case, describe
 from vipc.experiments.fingerprints import storable
-from vipc.experiments.folder import Folder
+from vipc.experiments.folder import Folder, writing
 from vipc.experiments.outputs.text import as_csv, as_terminal
 from vipc.experiments.presentation import present
 from vipc.experiments.report import Report, Table
@@ -184,8 +184,10 @@ class Results:
         runs = as_csv(Report(self.name, [Table("runs", self.name, self.run_rows())]))
         used = [labels | self.facts(index) for index, labels in enumerate(self.labels)]
         settings = json.dumps(used, indent=1, default=storable)
-        Folder(out).write({"runs.csv": runs.encode(), "settings.json": settings.encode()})
-        save_report(report or self.report(), out)
+        with writing(out):
+            store.check_belongs(Path(out), self.keys, self.seeds)
+            Folder(out).write({"runs.csv": runs.encode(), "settings.json": settings.encode()})
+            save_report(report or self.report(), out)
 
     def _repr_html_(self) -> str:
         return self.report()._repr_html_()

@@ -3,6 +3,7 @@
 import io
 import json
 import os
+import re
 import shutil
 from collections.abc import Iterable, Sequence
 from dataclasses import fields
@@ -15,12 +16,14 @@ from vipc.descriptions import beside, map_files
 from vipc.errors import InputError
 from vipc.experiments.cases import Case, Scenario
 from vipc.experiments.fingerprints import storable, versions
-from vipc.experiments.folder import Folder, file_name
+from vipc.experiments.folder import UNLISTED, Folder, file_name
 from vipc.experiments.worker import Trajectory
+from vipc.files import relative
 
 FORMAT = 1
 MANIFEST, JOURNAL = "experiment.json", "runs.jsonl"
-DERIVED = ("report.html", "settings.json", "runs.csv", "plots", "animations")
+DERIVED = ("report.html", "settings.json", "runs.csv")
+_DRAWN = re.compile(r"plots/\d+-(response|error|action|effort)\.(png|pdf)|animations/\d+-[\w-]+\.gif")
 TABLES = [f"{name}.{suffix}" for name in ("table", "joints") for suffix in ("csv", "json", "md", "tex")]
 _WITH_PATHS = ("env", "arguments", "controller", "settings")
 
@@ -55,7 +58,7 @@ def write_manifest(
             if each.name not in ("scenario", "source")
         }
         return {
-            key: map_files(value, lambda path: os.path.relpath(path, start)) if key in _WITH_PATHS else value
+            key: map_files(value, lambda path: relative(path, start)) if key in _WITH_PATHS else value
             for key, value in storable(values).items()
         }
 
@@ -74,11 +77,37 @@ def write_manifest(
         ],
     }
     data, path = json.dumps(contents, indent=1).encode(), folder.path / MANIFEST
+    folder.check_free([*TABLES[:4], *DERIVED])  # before any run is spent
+    folder.claim([MANIFEST, JOURNAL])
     if path.is_file() and path.read_bytes() != data:
-        place = folder.set_aside([MANIFEST, *TABLES, *DERIVED])
+        place = folder.set_aside([MANIFEST, *_outputs(folder)])
         if place and (folder.path / JOURNAL).exists():
             shutil.copy(folder.path / JOURNAL, place)
     folder.write({MANIFEST: data})
+
+
+def _outputs(folder: Folder) -> list[str]:
+    """Our files that show an experiment's results. Others in the same subfolders are the user's."""
+    inside = (
+        f"{each.parent.name}/{each.name}"
+        for name in ("plots", "animations")
+        for each in (folder.path / name).glob("*")
+    )
+    written = folder.written()
+    usual = [*TABLES, *DERIVED]
+    return [
+        name
+        for name in (*usual, *inside)
+        if name in written or (UNLISTED in written and (name in usual or _DRAWN.fullmatch(name)))
+    ]
+
+
+def check_belongs(folder: Path, keys: Sequence[str], seeds: Sequence[int]) -> None:
+    """Refuse to put tables beside the runs of another experiment."""
+    if (folder / MANIFEST).exists():
+        stored = read_manifest(folder)
+        if (list(stored.keys), list(stored.seeds)) != (list(keys), list(seeds)):
+            raise InputError(f"{folder} holds another experiment. Save these results in another folder.")
 
 
 def home(folder: Path) -> Path:
@@ -129,8 +158,9 @@ def read_journal(folder: Path) -> Records:
 class Journal:
     """Appends each run as it finishes. Nothing that is written is ever changed."""
 
-    def __init__(self, folder: Path) -> None:
-        self._file = (folder / JOURNAL).open("a+b")
+    def __init__(self, folder: Folder) -> None:
+        folder.claim([JOURNAL])
+        self._file = (folder.path / JOURNAL).open("a+b")
         if self._file.tell():
             self._file.seek(-1, os.SEEK_END)
             self._file.write(b"" if self._file.read() == b"\n" else b"\n")  # ends a line that was cut short
@@ -151,7 +181,7 @@ def trajectory_name(case: Case, key: str, seed: int) -> str:
 
 def write_trajectory(folder: Folder, name: str, trajectory: Trajectory) -> None:
     file = io.BytesIO()
-    np.savez(file, allow_pickle=False, **trajectory)
+    np.savez(file, **trajectory)  # type: ignore[arg-type]
     folder.write({name: file.getvalue()})
 
 

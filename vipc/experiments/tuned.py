@@ -2,7 +2,7 @@
 
 import warnings
 from collections.abc import Callable, Sequence
-from contextlib import closing, suppress
+from contextlib import closing, nullcontext, suppress
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -14,13 +14,17 @@ from vipc.descriptions import read_description
 from vipc.errors import InputError
 from vipc.experiments.cases import Case
 from vipc.experiments.distribute import LOST, distribute
+from vipc.experiments.environments import knowing_ids
 from vipc.experiments.experiment import Experiment, check_jobs
 from vipc.experiments.fingerprints import fingerprints
-from vipc.experiments.folder import Folder, file_name
+from vipc.experiments.folder import Folder, file_name, writing
 from vipc.experiments.planning import plan
 from vipc.experiments.presentation import AT_LIMIT_NOTE, at_limit, labeled_table
+from vipc.experiments.receipts import receipt, still_holds
 from vipc.experiments.report import Progress, Report
+from vipc.experiments.sources import Sources, sources_of
 from vipc.experiments.worker import env_for, failure
+from vipc.reads import observing, reads_of
 from vipc.simulation.threads import one_blas_thread
 from vipc.tuning.tune import tune
 
@@ -60,35 +64,54 @@ def tune_cases(
     """
     check_jobs(jobs)
     cases = Experiment(cases).cases
+    with writing(out if out and out.suffix.lower() != ".toml" else None):
+        return _tune_cases(cases, seed, budget, jobs, scheduler, out, progress)
+
+
+def _tune_cases(
+    cases: list[Case],
+    seed: int,
+    budget: int | None,
+    jobs: int,
+    scheduler: str | None,
+    out: Path | None,
+    progress: Progress,
+) -> list[Tuned]:
+    sources = sources_of(cases)
     plan(cases, [seed], {index: [seed] for index in range(len(cases))}, workers=False, trajectories=False)
     paths = _paths(cases, out) if out else []
     keys = [
         f"{key}/{seed}/{budget}/{sorted(_fixed(case))}"
-        for key, case in zip(fingerprints(cases), cases, strict=True)
+        for key, case in zip(fingerprints(cases, sources), cases, strict=True)
     ]
-    found = {i: each for i, path in enumerate(paths) if (each := _stored(cases[i], path, keys[i]))}
+    found = {
+        i: each for i, path in enumerate(paths) if (each := _stored(cases[i], path, keys[i], sources[i]))
+    }
     left = [index for index in range(len(cases)) if index not in found]
     here = scheduler is None and (jobs == 1 or len(left) < 2)
 
     def advance(done: int, total: int, best: float) -> None:
         progress(len(found) * total + done, len(cases) * total)
 
-    work = partial(_tune, seed=seed, budget=budget, progress=advance if here else False)
+    tune_one = partial(_tune_observed, seed=seed, budget=budget, progress=advance if here else False)
+    work = knowing_ids(tune_one, (case.scenario.env for case in cases))
     with suppress(KeyboardInterrupt):
         for place, result in distribute(
             work, [cases[index] for index in left], 1 if here else jobs, scheduler
         ):
             index = left[place]
-            found[index] = case, summary = result or Tuned(cases[index], {"status": "error", "reason": LOST})
+            found[index], reads = result or (Tuned(cases[index], {"status": "error", "reason": LOST}), [])
+            case, summary = found[index]
             if paths and summary["status"] == "ok":
                 scores = {name: value for name, value in summary.items() if name != "status"}
                 origin = (
                     {name: text for name, text in case.labels.items() if text and name != "controller"}
                     | scores
                     | {"key": keys[index]}
+                    | ({"reads": receipt(reads, sources[index], paths[index].parent)} if reads else {})
                 )
                 text = settings_text(case.controller, case.settings, origin, paths[index].parent)
-                Folder(paths[index].parent).write({paths[index].name: text.encode()})
+                Folder(paths[index].parent).replace({paths[index].name: text.encode()})
             if not here:
                 progress(len(found), len(cases))
             if summary.get("interrupted"):
@@ -114,17 +137,33 @@ def _paths(cases: Sequence[Case], out: Path) -> list[Path]:
     ]
 
 
-def _stored(case: Case, path: Path, key: str) -> Tuned | None:
+def _stored(case: Case, path: Path, key: str, sources: Sources) -> Tuned | None:
+    """The result in a file, if it still holds. A file that no tuning wrote is not ours to replace."""
+    if not path.exists():
+        return None
+    summary = None
     with suppress(InputError):
         summary = read_description(path).get("tuning")
-        if isinstance(summary, dict) and summary.pop("key", None) == key and not summary.get("interrupted"):
-            return Tuned(replace(case, settings=read_settings(path)[1]), {"status": "ok"} | summary)
+    if not isinstance(summary, dict) or "key" not in summary:
+        raise InputError(
+            f"{path} was not written by vipc tune, and is in the way. Move it, or choose another --out."
+        )
+    unchanged = summary.pop("key") == key and still_holds(summary.pop("reads", None), sources, path.parent)
+    if unchanged and not summary.get("interrupted"):
+        return Tuned(replace(case, settings=read_settings(path)[1]), {"status": "ok"} | summary)
     return None
 
 
 def _fixed(case: Case) -> dict[str, Any]:
     start = resolve(case.source)[2] if case.source else {}
     return {name: value for name, value in case.settings.items() if repr(value) != repr(start.get(name))}
+
+
+def _tune_observed(case: Case, **options: Any) -> tuple[Tuned, list[Any]]:
+    """With what its plug-ins have read."""
+    files = sources_of([case])[0].files
+    with observing() if files else nullcontext():
+        return _tune(case, **options), reads_of(files)
 
 
 def _tune(case: Case, seed: int, budget: int | None, progress: Callable[..., None] | bool) -> Tuned:

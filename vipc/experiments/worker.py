@@ -12,9 +12,11 @@ import numpy as np
 from vipc.checks import Array
 from vipc.controllers.controller import Controller
 from vipc.controllers.registry import make_controller
+from vipc.controllers.translated import untranslated
 from vipc.errors import DesignError, VipcError
 from vipc.experiments.cases import Case, Scenario
 from vipc.experiments.environments import make_env
+from vipc.reads import Read
 from vipc.simulation.batch import IN_LANES
 from vipc.simulation.effort import EffortMeter
 from vipc.simulation.loops import tracking_env
@@ -52,11 +54,12 @@ class Job:
 
 
 class Outcome(NamedTuple):
-    """`record` holds a run's seed, status, reason and scores."""
+    """`record` holds a run's seed, status, reason and scores. `reads` is what its plug-ins have read."""
 
     index: int  # type: ignore[assignment]
     record: dict[str, Any]
     trajectory: Trajectory | None = None
+    reads: Sequence[tuple[Read, str]] = ()
 
 
 def env_for(scenario: Scenario, **more: Any) -> Any:
@@ -201,7 +204,7 @@ def _swept(job: Job, rig: _Rig, indices: list[int], seed: int) -> list[Outcome]:
 
 def _facts(env: Any, controller: Any) -> dict[str, Any]:
     """What only the made environment and controller can tell. A plug-in may declare `uses`."""
-    inner, built_in = tracking_env(env), isinstance(controller, Controller)
+    inner, built_in = tracking_env(env), isinstance(untranslated(controller), Controller)
     return {
         "reference": str(inner.reference),
         "dt": inner.dt,

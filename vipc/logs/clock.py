@@ -140,7 +140,7 @@ def guessed_unit(first: float, spacing: float) -> Unit:
             return unit
     if first > UNIX_TIMES[1]:
         raise InputError(
-            f"the time {first:.15g} cannot be in seconds. Name its unit in the header, as in time_ms or time_ns."
+            f"the time {first:.15g} cannot be in seconds. Name its unit in the header, as in time_ms."
         )
     return UNITS["s"]
 

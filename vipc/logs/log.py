@@ -82,7 +82,7 @@ class Log:
         return 2 * sum(map(is_remark, cells)) < len(cells)
 
     def named(self, name: str) -> list[Column]:
-        """The columns that have this name among their words, as "/joint_states/elbow/position" has "elbow"."""
+        """The columns that have this name among their words, as "/arm/elbow/position" has "elbow"."""
         found = []
         pattern = r"[\W_]*".join(map(re.escape, words_of(name)))
         # The name may end where a capital begins, as in elbowDeg.
@@ -152,7 +152,8 @@ class Log:
             lines += places
         if len(marks) > 1:
             raise InputError(
-                f"it mixes decimal marks: {marks['.']} and {marks[',']}. Use one, and no thousands separators."
+                f"it mixes decimal marks: {marks['.']} and {marks[',']}. "
+                "Use one, and no thousands separators."
             )
         if len(lines) < 2:
             raise InputError(f"the columns {[column.name for column in columns]} need two or more values.")

@@ -45,8 +45,8 @@ def serial_rows(text: str) -> Iterator[Row]:
     for line in lines:
         if line.labels != first.labels[: len(line.cells)]:
             raise InputError(
-                f"line {line.number} has the labels {line.labels}, and line {first.number} has {first.labels}. "
-                "Print the same values on every line."
+                f"line {line.number} has the labels {line.labels}, and line {first.number} has "
+                f"{first.labels}. Print the same values on every line."
             )
         yield line.number, line.arrival + line.cells
 

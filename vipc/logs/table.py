@@ -133,7 +133,7 @@ def _is_units(cells: list[str], names: list[str], key: int) -> bool:
 
 
 def _numbers_the_columns(rows: list[Row]) -> bool:
-    """A data frame without names is headed 0,1,2. That is no sample if the rows below do not go on from it."""
+    """A data frame without names is headed 0,1,2. That is no sample unless the rows go on from it."""
     first, *others = (cells for _, cells in rows[:30])
     counting = list(map(str, range(len(first))))
     if first == ["", *counting[:-1]]:

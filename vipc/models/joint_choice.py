@@ -59,7 +59,7 @@ def _say_once(message: str) -> None:
 
 
 def followers(robot: Robot, independent: Any) -> dict[str, Mimic]:
-    """Each mimic joint that is not named as `independent`, with the first joint of its chain as its leader."""
+    """Each mimic joint that is not named as `independent`, led by the first joint of its chain."""
     direct = {
         name: joint.mimic for name, joint in robot.movable.items() if joint.mimic and name not in independent
     }

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import copy
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
@@ -12,6 +11,7 @@ from scipy.linalg import expm
 from vipc import limits
 from vipc.checks import Array, integer, number, numbers
 from vipc.errors import InputError
+from vipc.frozen import altered, read_only
 from vipc.models.transfer import matrices_of
 from vipc.numerics.matrices import balance, unit_rows
 
@@ -21,6 +21,7 @@ if TYPE_CHECKING:
 AROUND = np.exp(0.25j * np.pi)  # times a frequency: leaving the imaginary axis smooths over resonances
 
 
+@read_only("A", "B", "C", "D", "dt", "tracked", "process_noise", "measurement_noise")
 class LinearModel:
     """dx/dt = A x + B u + w and y = C x + D u + z; with `dt`, x[k+1] takes the place of dx/dt.
 
@@ -88,9 +89,7 @@ class LinearModel:
             held = sizes[:, None] * expm(np.block([[A, B.T], [np.zeros((self.inputs, n + self.inputs))]]))[:n]
         if not np.isfinite(held).all():
             raise InputError(f"The model grows past the range of float64 within dt={dt:g}. Use a smaller dt.")
-        model = copy.copy(self)
-        model.A, model.B, model.dt = held[:, :n] / sizes, held[:, n:] * strengths.T, dt
-        return model
+        return altered(self, A=held[:, :n] / sizes, B=held[:, n:] * strengths.T, dt=dt)
 
     def state_response(self, s: Any, excitation: Array | None = None) -> Array:
         """Of a discrete model: from the inputs, or the columns of `excitation`, to the states.

@@ -8,6 +8,7 @@ import numpy as np
 
 from vipc.checks import Array, number, numbers, vector
 from vipc.errors import DesignError, InputError
+from vipc.frozen import read_only
 from vipc.models.dynamics import forces_along, mass_at
 from vipc.models.linear import LinearModel
 from vipc.references.columns import Axis
@@ -27,6 +28,7 @@ class Parameter(NamedTuple):
     changing: bool = False
 
 
+@read_only("theta", "parameters")
 class MechanicalModel(ABC):
     """The state and the measurement are the joint positions, then the joint velocities."""
 
@@ -59,13 +61,17 @@ class MechanicalModel(ABC):
             )
         q, v, a = (array.reshape(-1, self.joints) for array in arrays)
         forces = np.empty_like(q)
-        forces_along(self.body(), self.theta, q, v, a, forces)
+        forces_along(self.body(), self.theta.copy(), q, v, a, forces)
         return forces.reshape(arrays[0].shape)
 
     def mass_matrix(self, position: Any) -> Array:
         mass = np.empty((self.joints, self.joints))
         mass_at(
-            self.body(), self.theta, vector("position", position, self.joints), np.zeros(self.joints), mass
+            self.body(),
+            self.theta.copy(),
+            vector("position", position, self.joints),
+            np.zeros(self.joints),
+            mass,
         )
         return mass
 

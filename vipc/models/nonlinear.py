@@ -13,11 +13,13 @@ import numpy as np
 from vipc import limits
 from vipc.checks import Array, integer, number
 from vipc.errors import DesignError, InputError
+from vipc.frozen import read_only
 from vipc.models.dynamics import inverse_dynamics, mass_matrix, regressor
 from vipc.models.mechanical import MechanicalModel, Parameter
 from vipc.numerics.jit import entry, implements, kernel
 
 
+@read_only("function", "values")
 class NonlinearModel(MechanicalModel):
     """A plant with one input per joint, from `function(position, velocity, action, **parameters)`.
 

@@ -7,6 +7,7 @@ import numpy as np
 
 from vipc.checks import Array, number, vector
 from vipc.errors import DesignError, InputError
+from vipc.frozen import read_only
 from vipc.models import rigid_body_kernels as kernels
 from vipc.models.linkage import Linkage, linkage_of
 from vipc.models.mechanical import MechanicalModel, Parameter
@@ -16,6 +17,16 @@ from vipc.references.columns import Axis
 GRAVITY = 9.81
 
 
+@read_only(
+    "linkage",
+    "payload",
+    "mass_scale",
+    "damping",
+    "coulomb",
+    "gravity",
+    "gravity_compensation",
+    "compensated_payload",
+)
 class RigidBodyModel(MechanicalModel):
     """force = M(q) a + C(q, v) v + g(q) + damping v + coulomb tanh(v / 0.02).
 

@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from vipc.checks import Array, number
+from vipc.frozen import read_only
 from vipc.models.dynamics import inverse_dynamics, mass_matrix, regressor
 from vipc.models.mechanical import MechanicalModel, Parameter
 from vipc.numerics.jit import implements, kernel
@@ -14,6 +15,7 @@ class Spring(NamedTuple):
     joints: int = 1
 
 
+@read_only("mass", "stiffness", "damping")
 class MassSpringDamperModel(MechanicalModel):
     """mass x'' + damping x' + stiffness x = force, in kg, N s/m and N/m."""
 

@@ -1,6 +1,5 @@
 """Everything that a controller is told."""
 
-import copy
 from collections.abc import Sequence
 from functools import cached_property
 from typing import Any
@@ -11,6 +10,7 @@ from scipy.linalg import block_diag
 from vipc import limits
 from vipc.checks import Array, integer, number, numbers, vector
 from vipc.errors import InputError
+from vipc.frozen import altered, read_only
 from vipc.models.linear import LinearModel
 from vipc.models.linear_mechanics import LinearMechanics, mechanics_of
 from vipc.models.mechanical import MechanicalModel, second_order
@@ -24,6 +24,18 @@ from vipc.references.extent import Extent, extent_of
 Model = LinearModel | MechanicalModel
 
 
+@read_only(
+    "model",
+    "reference",
+    "dt",
+    "duration",
+    "initial_state",
+    "action_limit",
+    "measurement_noise",
+    "force_noise",
+    "sensor_delay",
+    "action_delay",
+)
 class Task:
     """A nominal model, a reference and the terms of the loop. Build one by hand to drive any plant.
 
@@ -69,13 +81,10 @@ class Task:
         self.initial_state = None if initial_state is None else checked_state(initial_state, model)
         self.action_limit = vector("action_limit", action_limit, self.inputs, "positive", infinite=True)
         self.tracked, self.untracked = split_outputs(model)
-        self.measurement_noise = np.empty(self.outputs)
-        self.measurement_noise[self.tracked] = vector(
-            "position_noise", position_noise, self.joints, "nonnegative"
-        )
-        self.measurement_noise[self.untracked] = vector(
-            "velocity_noise", velocity_noise, len(self.untracked), "nonnegative"
-        )
+        noise = np.empty(self.outputs)
+        noise[self.tracked] = vector("position_noise", position_noise, self.joints, "nonnegative")
+        noise[self.untracked] = vector("velocity_noise", velocity_noise, len(self.untracked), "nonnegative")
+        self.measurement_noise = noise
         self.force_noise = vector("force_noise", force_noise, self.inputs, "nonnegative")
         self.sensor_delay = integer("sensor_delay", sensor_delay, 0, limits.DELAY)
         self.action_delay = integer("action_delay", action_delay, 0, limits.DELAY)
@@ -141,11 +150,10 @@ class Task:
 
     def following(self, reference: Reference) -> "Task":
         """The same task with another reference."""
-        task = copy.copy(self)
+        task = altered(self, reference=as_reference(reference, self.joints).sampled_every(self.dt))
         for name, attribute in vars(Task).items():
             if isinstance(attribute, cached_property):
                 vars(task).pop(name, None)
-        task.reference = as_reference(reference, self.joints).sampled_every(self.dt)
         return task
 
     def __repr__(self) -> str:
@@ -198,18 +206,3 @@ def visible_part(plant: LinearModel, initial_state: Array | None) -> LinearModel
     if not 0 < len(A) < plant.states:
         return plant
     return LinearModel(np.eye(len(A)) + A, B[:, :-1], C, dt=plant.dt, tracked=plant.tracked)
-
-
-def task_of(source: Any) -> Task:
-    """The task of an environment, through any wrappers; of a vector environment, its first copy's."""
-    if isinstance(source, Task):
-        return source
-    inner = getattr(source, "unwrapped", source)
-    task = getattr(inner, "task", None)
-    if task is None and hasattr(inner, "call") and all(inner.call("has_wrapper_attr", "task")):
-        task = inner.call("task")[0]
-    if not isinstance(task, Task):
-        raise InputError(
-            f"Expected a vipc environment or a Task, got {source!r}. For another plant, build a vipc.Task."
-        )
-    return task

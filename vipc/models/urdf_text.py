@@ -46,7 +46,7 @@ def _check_version(root: Element) -> None:
         raise InputError(f"it has version {text}, and vipc reads up to {'.'.join(map(str, NEWEST))}.")
     if version < (1, 1) and root.find(".//origin[@quat_xyzw]") is not None:
         raise InputError(
-            f'it has quat_xyzw, which other readers ignore in version {text}. Write <robot version="1.1" ...>.'
+            f'it has quat_xyzw, which urdfdom ignores in version {text}. Write <robot version="1.1" ...>.'
         )
 
 

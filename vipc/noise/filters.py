@@ -9,11 +9,13 @@ import numpy as np
 
 from vipc.checks import Array, integer, number, numbers
 from vipc.errors import InputError
+from vipc.frozen import read_only
 from vipc.numerics import extended as xp
 
 MAX_POLES = 24
 
 
+@read_only("numerator", "denominator", "deviation")
 class NoiseFilter:
     """White noise of unit intensity through the stable filter numerator(s) / denominator(s).
 

@@ -6,6 +6,7 @@ from math import factorial, prod
 import numpy as np
 
 from vipc.checks import Array, integer, number
+from vipc.frozen import read_only
 from vipc.noise.filters import MAX_POLES, NoiseFilter
 from vipc.numerics import extended as xp
 
@@ -14,6 +15,7 @@ _REACH = 18  # impulses on either side of a sample; the kernel is below 1e-16 be
 _BLOCK = 4096
 
 
+@read_only("deviation", "smoothness")
 class GaussianNoise:
     """Stationary noise with autocovariance deviation^2 exp(-h^2 / (4 smoothness^2)) at lag h.
 

@@ -11,10 +11,12 @@ from numpy.polynomial import Chebyshev
 from vipc import limits
 from vipc.checks import Array, integer, number, numbers
 from vipc.errors import InputError
+from vipc.frozen import read_only
 from vipc.noise.gaussian import covariance_from_variances
 from vipc.numerics import extended as xp
 
 
+@read_only("intensity")
 class WhiteNoise:
     """Continuous white noise with autocovariance intensity * delta(h). It has a precision at order 0 only."""
 

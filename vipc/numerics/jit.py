@@ -17,6 +17,8 @@ from numba.experimental import structref
 from numba.extending import overload
 from platformdirs import user_cache_path
 
+from vipc.numerics.cache import SafeCache
+
 F = TypeVar("F", bound=Callable[..., Any])
 
 OPTIONS = {"_nrt": False, "error_model": "numpy"}
@@ -39,7 +41,7 @@ def _compile(function: F, **options: Any) -> F:
     compiled = numba.njit(no_cfunc_wrapper=True, **options)(function)
     users_folder, numba.config.CACHE_DIR = numba.config.CACHE_DIR, _CACHE
     try:
-        compiled.enable_caching()
+        compiled._cache = SafeCache(function)
     except RuntimeError:  # no folder is writable: compile in each process
         pass
     finally:
@@ -135,7 +137,7 @@ class _Notice(event.Listener):
     shown = False
 
     def on_start(self, started: Any) -> None:
-        if not self.shown and started.data["dispatcher"].py_func.__module__.startswith("vipc."):
+        if not self.shown and str(started.data["dispatcher"].py_func.__module__).startswith("vipc."):
             self.shown = True
             print("vipc: compiling on first use; later runs start at once.", file=sys.stderr)
 

@@ -18,7 +18,7 @@ def next_block(step: int, reference: Reference) -> int:
 
 
 def worth_keeping(reference: Reference, count: int) -> bool:
-    """Only long blocks of sums of sinusoids are kept, and not a user's: it may answer differently next time."""
+    """Only long blocks of our own sinusoids are kept: a user's reference may answer differently next time."""
     return count >= BLOCK and reference.fixed and reference.spectrum() is not None
 
 

@@ -68,9 +68,9 @@ class Recording(Stack):
         too_slow = spacing > max(OUT_OF_SCALE * dt, 0.25) and self.end > OUT_OF_SCALE * run
         if self.end < dt or (too_slow and self._seconds_assumed):
             raise InputError(
-                f"The rows of {self} are {spacing:.4g} s apart and last {self.end:.4g} s, which makes no sense "
-                f"for dt={dt:g}{f' and duration={duration:g}' if duration else ''}. Name the time's unit in the "
-                "header, as in time_ms, time_us or time_s."
+                f"The rows of {self} are {spacing:.4g} s apart and last {self.end:.4g} s, which makes no "
+                f"sense for a run of {run:g} s with dt={dt:g}. Name the time's unit in the header, as in "
+                "time_ms, time_us or time_s."
             )
         return self
 
@@ -93,7 +93,7 @@ def read_recording(
             if unit and axis.kind and unit.kind != axis.kind and unit.symbol != "-":
                 raise InputError(
                     f"column {column.name!r} is in {unit.symbol}, and the joint {axis.name!r} takes "
-                    f"{'rad or deg' if axis.kind == 'angle' else 'm or mm'}. Correct the header, or the columns' order."
+                    f"{'rad or deg' if axis.kind == 'angle' else 'm or mm'}. Correct the header."
                 )
         for place, (column, (times, values)) in enumerate(zip(columns, series, strict=True)):
             timed_positions(times, values)

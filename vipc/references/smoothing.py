@@ -11,7 +11,10 @@ from vipc.references.curves import Nodes, held_back
 DEGREE = 5  # so that the acceleration is smooth too
 FEWEST_TO_SMOOTH = 30  # rows; in fewer, noise cannot be told from motion
 OVERSHOOT = (0.001, 0.02)  # of the data's range: how far a curve may pass two rows, at rest and at a turn
-SLOW_ROWS, MOST_NOISE = 0.25, 0.1  # in rows this many seconds apart, more than this share of the range is meant
+SLOW_ROWS, MOST_NOISE = (
+    0.25,
+    0.1,
+)  # in rows this many seconds apart, more than this share of the range is meant
 NOISE_ROWS = 201  # around a row, from which its noise is judged
 
 
@@ -38,7 +41,7 @@ def _through(times: Array, column: Array, allowance: Array) -> Nodes:
 
 
 def _allowance(times: Array, column: Array) -> Array:
-    """Per pair of rows. A parabola passes them by an eighth of its range over thrice their distance, at most."""
+    """Per pair of rows. A parabola passes them by at most an eighth of its range over thrice their span."""
     spacing = np.diff(times)
     around = np.interp([times[:-1] - spacing, times[:-1], times[1:], times[1:] + spacing], times, column)
     return np.clip(np.ptp(around, axis=0) / 4, *np.multiply(OVERSHOOT, np.ptp(column)))
@@ -54,7 +57,9 @@ def _fenced(times: Array, column: Array, spline: Any, resolution: float) -> Node
         t, q, allowed = times[first:end], column[first:end], allowance[first : end - 1]
         if spline is None and len(t) >= FEWEST_TO_SMOOTH and np.ptp(q):
             (spline,) = _least_squares(t, q[:, None], np.array([resolution]))
-        if spline is None or (np.diff(t).mean() > SLOW_ROWS and np.std(q - spline(t)) > MOST_NOISE * np.ptp(q)):
+        if spline is None or (
+            np.diff(t).mean() > SLOW_ROWS and np.std(q - spline(t)) > MOST_NOISE * np.ptp(q)
+        ):
             parts.append(_through(t, q, allowed))
         elif cuts := _cuts(Nodes.on(spline, t), q, allowed + resolution, ends):
             waiting += [(first + start, first + stop, None) for start, stop in pairwise([0, *cuts, len(t)])]

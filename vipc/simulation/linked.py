@@ -14,7 +14,7 @@ from vipc.envs.world import Schedule
 from vipc.numerics.signals import symbol
 from vipc.numerics.system import System
 from vipc.references.grid import sample_grid
-from vipc.simulation.loops import bare_env
+from vipc.wrappers.stack import bare_env
 
 LINKED_BLOCK = 32_768
 

@@ -1,5 +1,6 @@
 """A controller's linear form around an environment's true plant."""
 
+import math
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
@@ -9,23 +10,16 @@ import numpy as np
 from vipc.checks import Array
 from vipc.controllers.controller import Controller
 from vipc.controllers.design import Design, Motion
+from vipc.controllers.translated import untranslated
 from vipc.envs.base import TrackingEnv
 from vipc.errors import InputError
 from vipc.models.linear import LinearModel
 from vipc.models.loop import close_loop
 from vipc.models.task import Model, Task, sampled, visible_part
 from vipc.numerics.system import System
+from vipc.wrappers.stack import as_ticked, repeat_of, wrappers_of
 
 POINTS = 6  # along the reference, for each payload, where a nonlinear plant is linearized
-PASSIVE = (
-    gym.wrappers.OrderEnforcing,
-    gym.wrappers.PassiveEnvChecker,
-    gym.wrappers.TimeLimit,
-    gym.wrappers.RecordEpisodeStatistics,
-    gym.wrappers.RenderCollection,
-    gym.wrappers.RecordVideo,
-    gym.wrappers.HumanRendering,
-)
 
 
 class Loop(NamedTuple):
@@ -39,43 +33,28 @@ class Loop(NamedTuple):
 
 
 def tracking_env(env: Any) -> TrackingEnv:
-    inner = getattr(env, "unwrapped", None)
-    if not isinstance(inner, TrackingEnv):
+    """The vipc environment inside, with the `dt` of the outermost wrapper's steps."""
+    if not isinstance(getattr(env, "unwrapped", None), TrackingEnv):
         raise InputError(
             f"Expected a single vipc environment, from gymnasium.make, got {env!r}. "
             "On any other environment, call the controller in your own loop."
         )
-    return inner
-
-
-def bare_env(env: Any) -> Any:
-    """The environment without the wrappers that only check calls."""
-    while type(env) in (gym.wrappers.OrderEnforcing, gym.wrappers.PassiveEnvChecker):
-        env = env.env
-    return env
-
-
-def wrappers_of(env: Any) -> list[Any]:
-    """From the outermost in."""
-    return [env, *wrappers_of(env.env)] if isinstance(env, gym.Wrapper) else []
-
-
-def is_plain_loop(env: Any) -> bool:
-    """Whether every wrapper leaves observations and actions alone, so that the loop's poles are known."""
-    return all(type(wrapper) in PASSIVE for wrapper in wrappers_of(env))
+    return as_ticked(env)
 
 
 def episode_steps(env: Any) -> int:
     """The environment's own number of steps, or a time limit's if that is fewer."""
-    limits = [
-        each._max_episode_steps for each in wrappers_of(env) if isinstance(each, gym.wrappers.TimeLimit)
-    ]
-    return min([tracking_env(env).steps, *limits])
+    steps = env.unwrapped.steps
+    for wrapper in reversed(wrappers_of(env)):
+        steps = math.ceil(steps / repeat_of(wrapper))
+        if isinstance(wrapper, gym.wrappers.TimeLimit):
+            steps = min(steps, wrapper._max_episode_steps)
+    return min(steps, tracking_env(env).steps)
 
 
 def task_for(env: Any, controller: Any) -> Task:
     """A controller keeps its task on another plant, also when its settings are varied."""
-    inner = tracking_env(env)
+    inner, controller = tracking_env(env), untranslated(controller)
     task = controller.task if isinstance(controller, Controller) else inner.task
     check_fit(inner, task)
     return task

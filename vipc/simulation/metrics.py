@@ -19,6 +19,11 @@ METRICS = {
 }
 
 
+def at_limit(action: Array, limit: Array) -> Array:
+    """An action that a wrapper has scaled, or held in float32, reaches its limit only up to round-off."""
+    return np.abs(action) >= (1 - 1e-6) * limit
+
+
 def first_sample(time: float, dt: float) -> int:
     return int(np.ceil(time / dt - 1e-6))
 

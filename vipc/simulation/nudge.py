@@ -12,6 +12,7 @@ import numpy as np
 
 from vipc.checks import Array
 from vipc.envs.base import TrackingEnv
+from vipc.simulation.metrics import at_limit
 from vipc.simulation.sequel import Calm, CannotGoOnError, Ending, RanAwayError, Sequel
 from vipc.simulation.stretch import LARGE_ACTION, Samples, quick_action, working_range
 
@@ -107,7 +108,7 @@ def listen(
             tapes = [_Tape(source, ending.replays) for _ in range(1 + len(nudges))]
             plain, *nudged = (stack.enter_context(closing(tape)) for tape in tapes)
             length = first_look
-            while (np.abs((base := plain.first(length)).action) < ending.env.world.action_limit).all():
+            while not at_limit((base := plain.first(length)).action, ending.env.world.action_limit).any():
                 echoes = []
                 for tape, nudge in zip(nudged, nudges, strict=True):
                     side = -1 if base.action[0] @ nudge[0] > 0 else 1  # away from the nearer limit

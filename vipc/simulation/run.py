@@ -88,7 +88,9 @@ class Run:
     lag = _metric(lambda run: metrics.lag(run.position, run.reference, run.dt, run.settled))
     action_rms = _metric(lambda run: np.sqrt(np.square(run.action[run.first :]).mean()))
     action_peak = _metric(lambda run: np.abs(run.action[run.first :]).max())
-    saturation = _metric(lambda run: (np.abs(run.action[run.first :]) >= run.action_limit).any(axis=1).mean())
+    saturation = _metric(
+        lambda run: metrics.at_limit(run.action[run.first :], run.action_limit).any(axis=1).mean()
+    )
     overshoot = _metric(lambda run: run._step[0])
     settling_time = _metric(lambda run: run._step[1])
 

@@ -12,12 +12,14 @@ import numpy as np
 
 from vipc.checks import Array
 from vipc.controllers.controller import Controller
+from vipc.controllers.translated import untranslated
 from vipc.envs import imperfections
 from vipc.references.eased import Eased
 from vipc.simulation.linked import bare_linear_env
-from vipc.simulation.loops import PASSIVE, tracking_env, wrappers_of
+from vipc.simulation.loops import tracking_env
 from vipc.simulation.paths import Episode, run_driven, run_in_python
 from vipc.simulation.stretch import Samples
+from vipc.wrappers.stack import PASSIVE, wrappers_of
 
 T = TypeVar("T")
 
@@ -55,20 +57,23 @@ def _users_code() -> Iterator[None]:
 
 
 class Sequel:
-    """A copy of a loop, which can be advanced."""
+    """A copy of a loop, which can be advanced. One of its steps is `repeat` of the plant's."""
 
-    def __init__(self, env: Any, controller: Any, observation: Array, info: dict[str, Any]) -> None:
+    def __init__(
+        self, env: Any, controller: Any, observation: Array, info: dict[str, Any], repeat: int
+    ) -> None:
+        self.repeat = repeat
         self.env, self.controller, self.observation, self.info = env, controller, observation, info
 
     @property
     def is_idle(self) -> bool:
         """Whether the job was given up, and the controller knows it. It may hold a reference of its own."""
-        inner = tracking_env(self.env)
+        inner = self.env.unwrapped
         told = inner.task.reference
         return isinstance(told, Eased) and (told.was_read or inner.observe_reference)
 
     def advance(self, count: int) -> Samples:
-        inner, bare = tracking_env(self.env), bare_linear_env(self.env)
+        inner, bare = self.env.unwrapped, bare_linear_env(self.env)
         joints = inner.task.joints
         episode = Episode(np.empty((count, joints + inner.task.inputs)), np.empty((count, 0)))
         with _users_code(), np.errstate(all="ignore"):
@@ -89,7 +94,7 @@ class Sequel:
 
     def advance_nudged(self, count: int, nudge: Array) -> Samples:
         """Add `nudge`, row by row, to the action where it enters the plant, beneath any wrapper."""
-        inner, rows = tracking_env(self.env), iter(nudge)
+        inner, rows = self.env.unwrapped, iter(nudge.repeat(self.repeat, axis=0))
         step = inner.step
         vars(inner)["step"] = lambda action: step(np.ravel(action) + next(rows, 0.0))
         nudged = self.advance(len(nudge))
@@ -97,7 +102,7 @@ class Sequel:
         return nudged.followed_by(self.advance(count - len(nudge))) if count > len(nudge) else nudged
 
     def close(self) -> None:
-        tracking_env(self.env).close()
+        self.env.unwrapped.close()
 
 
 class Ending:
@@ -128,7 +133,7 @@ class Ending:
     def replays(self) -> bool:
         """Whether a sequel must repeat the run with the user's own controller, as copies share its state."""
         controller, observation = self._loop.controller, self._loop.observation
-        if type(controller) is Controller:
+        if type(untranslated(controller)) is Controller:
             return False
         try:
             with _users_code():
@@ -161,7 +166,7 @@ class Ending:
         sequel = self._copy(self._loop, eased if Calm.IDLE in calm else None)
         if self.replays:
             self._replay(sequel)
-        tracking_env(sequel.env).calm_down(calm.left_out)
+        sequel.env.unwrapped.calm_down(calm.left_out)
         return sequel
 
     def sequels(self, calm: Calm, lead: int) -> Callable[[], Sequel]:
@@ -196,14 +201,14 @@ class Ending:
 
     def _copy(self, loop: Sequel, reference: Eased | None = None) -> Sequel:
         """Whoever holds the loop's reference gets `reference` instead, if one is given."""
-        inner = tracking_env(loop.env)
+        inner = loop.env.unwrapped
         told = getattr(getattr(loop.controller, "task", None), "reference", inner.reference)
         copies: dict[int, Any] = {id(each): reference or each for each in (inner.reference, told)}
         with _users_code():
             env = copy.deepcopy(inner, copies)
             env.run_without_end()
             if reference:  # the environment gets its own, so that it shows whether the controller reads it
-                env.reference = copy.copy(reference)
+                vars(env)["reference"] = copy.copy(reference)
             for wrapper in reversed(wrappers_of(loop.env)):
                 if type(wrapper) in (*PASSIVE, gym.wrappers.Autoreset):
                     copies[id(wrapper)] = env
@@ -215,4 +220,4 @@ class Ending:
         for each in copies.values():
             if isinstance(each, Controller):
                 each.forget_preview()
-        return Sequel(env, controller, observation, info)
+        return Sequel(env, controller, observation, info, loop.repeat)

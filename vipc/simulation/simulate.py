@@ -10,7 +10,8 @@ from vipc import limits
 from vipc.checks import Array, integer
 from vipc.controllers.controller import Controller
 from vipc.controllers.policy import is_policy
-from vipc.controllers.registry import make_controller
+from vipc.controllers.registry import fitted, is_from_task, make_controller
+from vipc.controllers.translated import untranslated
 from vipc.envs.base import TrackingEnv
 from vipc.envs.linear import LinearEnv
 from vipc.errors import InputError
@@ -19,12 +20,14 @@ from vipc.numerics.program import Program
 from vipc.numerics.system import System
 from vipc.references.grid import sample_grid
 from vipc.simulation.linked import LINKED_BLOCK, bare_linear_env, link
-from vipc.simulation.loops import check_fit, episode_steps, is_plain_loop, tracking_env
+from vipc.simulation.loops import check_fit, episode_steps, tracking_env
 from vipc.simulation.paths import Episode, run_driven, run_in_python, run_linked
 from vipc.simulation.run import Run
 from vipc.simulation.sequel import Ending, Sequel
 from vipc.simulation.stretch import Samples
+from vipc.simulation.threads import exclusive
 from vipc.simulation.verdict import Poles, poles_of, verdict
+from vipc.wrappers.stack import FAITHFUL, is_plain_loop, refusal, wrappers_of
 
 # A loop that is known to be unstable runs only long enough to be drawn.
 UNSTABLE_STEPS = {True: 100_000, False: 2_000}
@@ -43,12 +46,12 @@ _pairings: weakref.WeakKeyDictionary[Controller, _Pairing] = weakref.WeakKeyDict
 
 
 def _pair(env: TrackingEnv, controller: Controller, steps: int) -> _Pairing:
+    if not (isinstance(env, LinearEnv) and controller.design.is_linear):  # a user's function may have changed
+        return _Pairing(weakref.ref(env), steps, poles_of(env, controller.design, steps), None)
     known = _pairings.get(controller)
     if known is None or known.env() is not env or known.steps != steps:
-        linked = None
-        if isinstance(env, LinearEnv) and controller.design.is_linear:
-            system = link(env, controller.design)
-            linked = system, Program(system, ["position", "applied"])
+        system = link(env, controller.design)
+        linked = system, Program(system, ["position", "applied"])
         known = _pairings[controller] = _Pairing(
             weakref.ref(env), steps, poles_of(env, controller.design, steps), linked
         )
@@ -63,11 +66,12 @@ class Trial(NamedTuple):
     ending: Ending
 
 
+@exclusive
 def simulate(env: Any, controller: Any, seed: int | None = 0, *, record: bool = False) -> Run:
     """Reset both and run one episode, exactly as a Gym loop with that seed would.
 
     Args:
-        env: a vipc environment. Wrappers are honored.
+        env: a vipc environment. A controller from `make_controller` works through its wrappers.
         controller: any object with `reset()` and a call, or a name or policy for `make_controller`.
         record: keep a built-in controller's beliefs, errors, F and learned values in `Run.trace`.
     """
@@ -81,13 +85,15 @@ def trial(
     inner = tracking_env(env)
     if isinstance(controller, str | os.PathLike) or is_policy(controller):
         controller = make_controller(controller, env)
+    elif is_from_task(controller):
+        controller = fitted(controller, env)
     if not callable(controller) or not hasattr(controller, "reset") or isinstance(controller, type):
         raise InputError(f"A controller is an object with reset() and a call, got {controller!r}.")
-    built_in = type(controller) is Controller
+    built_in = type(untranslated(controller)) is Controller
     if record and not built_in:
         raise InputError("record=True needs a built-in controller. Let your own keep what it wants to show.")
     if isinstance(getattr(controller, "task", None), Task):
-        check_fit(inner, controller.task, sizes=is_plain_loop(env))
+        check_fit(inner, controller.task, sizes=is_from_task(controller) or is_plain_loop(env))
     joints, steps = inner.task.joints, episode_steps(env)
     bare = bare_linear_env(env) if built_in else None
     # Under most wrappers, the poles would be those of another loop.
@@ -111,6 +117,8 @@ def trial(
         done, failed, observation, info = run_in_python(
             env, controller, observation, info, episode, references
         )
+        if not failed:
+            _check_clock(env, done * inner.dt, inner.dt)
         if not failed and not poles.unstable:  # a wrapper may have ended the episode early
             samples, trace, references = samples[:done], trace[:done], references[:done]
         references[done:] = _reference(inner, len(references))[done:] if done < len(references) else 0
@@ -122,7 +130,8 @@ def trial(
         done, _, observation, info = run_driven(bare, controller, observation, info, episode)
     samples[done:] = trace[done:] = np.nan
     motion = Samples(samples[:, :joints], references, samples[:, joints:])
-    ending = Ending(Sequel(env, controller, observation, info), len(samples), seed, reached=not pending)
+    loop = Sequel(env, controller, observation, info, round(inner.dt / env.unwrapped.dt))
+    ending = Ending(loop, len(samples), seed, reached=not pending)
     reason = verdict(motion, poles, ending)
     run = Run(
         "diverged" if reason else "ok",
@@ -134,6 +143,15 @@ def trial(
         controller.design.describe(trace) if record else None,
     )
     return Trial(run, poles, ending)
+
+
+def _check_clock(env: Any, expected: float, dt: float) -> None:
+    suspects = [each for each in wrappers_of(env) if type(each) not in FAITHFUL]
+    if suspects and env.unwrapped.time and abs(env.unwrapped.time - expected) > dt:
+        others = "".join(f"or {type(each).__name__} " for each in suspects[1:])
+        raise refusal(
+            suspects[0], f"{others}let {env.unwrapped.time:g} s pass in steps that make {expected:g} s"
+        )
 
 
 def _reference(env: TrackingEnv, steps: int) -> Array:

@@ -7,6 +7,7 @@ import numpy as np
 from vipc.checks import Array
 from vipc.envs.base import TrackingEnv
 from vipc.models.scales import RESERVE
+from vipc.simulation.metrics import at_limit
 
 LARGE_ACTION = 0.1  # of the working range; smaller swings are no limit cycle,
 LARGE_ERROR = 0.01  # unless the error swings by this much of the job's size
@@ -87,7 +88,7 @@ def measure(env: TrackingEnv, samples: Samples, idle: bool = False) -> Stretch:
     error, travel = (position - reference) / size, np.abs(np.diff(action, axis=0)).sum(axis=0)
     return Stretch(
         np.abs(error).max(),
-        (np.abs(action) >= env.world.action_limit).any(axis=1).mean(),
+        at_limit(action, env.world.action_limit).any(axis=1).mean(),
         swings(env, travel, np.ptp(action, axis=0), np.ptp(error, axis=0).max() > 2 * LARGE_ERROR),
         0.0 if idle else reference_turns(env, len(action)),
         np.abs(error).mean(axis=0).max(),

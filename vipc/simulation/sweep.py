@@ -11,7 +11,7 @@ import numpy as np
 from vipc import limits
 from vipc.checks import Array, integer
 from vipc.controllers.design import Recipe
-from vipc.controllers.registry import build, resolve
+from vipc.controllers.registry import build, fitted, is_from_task, resolve
 from vipc.controllers.settings import Batch
 from vipc.errors import DesignError, InputError, unknown
 from vipc.models.task import Task
@@ -22,7 +22,7 @@ from vipc.simulation.loops import task_for, tracking_env
 from vipc.simulation.metrics import METRICS, first_sample
 from vipc.simulation.run import scored_start
 from vipc.simulation.simulate import simulate
-from vipc.simulation.threads import in_threads, one_blas_thread
+from vipc.simulation.threads import exclusive, in_threads, one_blas_thread
 
 BATCH_VALUES = 2**21  # bounds the matrices that one batch of designs holds
 
@@ -60,6 +60,7 @@ class Sweep:
         }
 
 
+@exclusive
 def sweep(
     env: Any,
     controller: Any,
@@ -174,7 +175,7 @@ def score_settings(
             except DesignError as error:
                 refusals[run] = error
                 continue
-            result = simulate(own, made, seed).after(start)
+            result = simulate(own, made if is_from_task(made) else fitted(made, own), seed).after(start)
             for metric in metrics:
                 scores[metric][run] = meter(result) if metric == "effort" else getattr(result, metric)
 

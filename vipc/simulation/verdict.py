@@ -22,6 +22,7 @@ from vipc.envs.linear import LinearEnv
 from vipc.numerics.system import UNIT_CIRCLE
 from vipc.simulation.effort import is_feasible
 from vipc.simulation.loops import linear_loops
+from vipc.simulation.metrics import at_limit
 from vipc.simulation.nudge import nudge_grows
 from vipc.simulation.sequel import Calm, Ending, RanAwayError
 from vipc.simulation.stretch import FEW_SWINGS, Samples, Stretch, last_quarters, measure
@@ -118,7 +119,7 @@ def verdict(run: Samples, poles: Poles, ending: Ending) -> str:
     if not np.isfinite(run.position[-1]).all():
         return OUT_OF_RANGE
     late = run.action[quarters[1]]
-    within_limit = (np.maximum(late.max(axis=0), -late.min(axis=0)) < env.world.action_limit).all()
+    within_limit = not at_limit(np.maximum(late.max(axis=0), -late.min(axis=0)), env.world.action_limit).any()
     if poles.stable and poles.exact and within_limit:
         return ""
     end = _End(*(measure(env, Samples(*(part[rows] for part in run))) for rows in quarters))

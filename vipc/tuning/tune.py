@@ -16,17 +16,18 @@ from vipc import limits
 from vipc.analysis.report import linear_design
 from vipc.checks import integer, number
 from vipc.controllers.design import Recipe
-from vipc.controllers.registry import build, resolve
+from vipc.controllers.registry import build, fitted, resolve
 from vipc.envs.base import TrackingEnv
 from vipc.envs.linear import LinearEnv
 from vipc.errors import DesignError, VipcError
 from vipc.references.retimed import Retimed
-from vipc.simulation.loops import bare_env, task_for, tracking_env
+from vipc.simulation.loops import task_for, tracking_env
 from vipc.simulation.simulate import simulate
-from vipc.simulation.threads import one_blas_thread
+from vipc.simulation.threads import exclusive, one_blas_thread
 from vipc.tuning.judge import Judge
 from vipc.tuning.search import Search
 from vipc.tuning.space import required_settings, search_space
+from vipc.wrappers.stack import bare_env
 
 OnProgress = Callable[[int, int, float], None]
 
@@ -71,6 +72,7 @@ def default_budget(env: Any) -> int:
     )
 
 
+@exclusive
 def tune(
     env: Any,
     name: Any,
@@ -156,7 +158,9 @@ def tune(
         if not interrupted:
             held_out = _held_out(
                 env,
-                lambda reference, settings: build(name, maker, task.following(reference), settings),
+                lambda reference, settings: fitted(
+                    build(name, maker, task.following(reference), settings), env
+                ),
                 (tuned, given),
                 seed,
                 start,
@@ -165,7 +169,7 @@ def tune(
     controller = build(name, maker, task, tuned)
     with suppress(AttributeError):
         controller.tuning = tuning
-    return controller
+    return fitted(controller, env)
 
 
 def _held_out(

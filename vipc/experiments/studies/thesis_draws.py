@@ -11,7 +11,7 @@ from vipc import limits
 from vipc.checks import integer
 from vipc.experiments.distribute import distribute
 from vipc.experiments.fingerprints import versions
-from vipc.experiments.folder import Folder
+from vipc.experiments.folder import Folder, writing
 from vipc.experiments.random_systems import Draw, random_system
 from vipc.experiments.report import Row
 from vipc.experiments.store import Journal, read_journal
@@ -55,8 +55,9 @@ def score_all(
     """Each case's scores; none if its worker died. Those stored for this `label` and this vipc are reused."""
     keys = [json.dumps([label, case, versions()]) for case in cases]
     with ExitStack() as stack:
-        folder = Folder(options.out).path if options.out else None
-        stored = read_journal(folder) if folder else {}
+        stack.enter_context(writing(options.out))
+        folder = Folder(options.out) if options.out else None
+        stored = read_journal(folder.path) if folder else {}
         journal = stack.enter_context(closing(Journal(folder))) if folder else None
         scores = {key: stored[key][options.seed] for key in keys if key in stored}
         waiting = [index for index, key in enumerate(keys) if key not in scores]

@@ -1,0 +1,1 @@
+"""What Gymnasium wrappers do to observations, actions and the clock, and how to undo it."""

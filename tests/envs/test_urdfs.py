@@ -121,8 +121,9 @@ def test_a_mimic_joint_follows_a_locked_leader(robot):
 
 def test_only_a_gripper_is_locked_by_default_and_that_is_said(robot, caplog):
     fingers = link("l"), link("r"), joint("finger", "b", "l"), joint("other", "b", "r", more=mimic("finger"))
-    assert ManipulatorEnv(robot(*LEVEL, *fingers)).joint_names == ("lift",)
-    assert "add ['finger'] to joints=" in caplog.text
+    massless = '<link name="tip"/>', joint("thumb", "b", "tip")
+    assert ManipulatorEnv(robot(*LEVEL, *fingers, *massless)).joint_names == ("lift",)
+    assert "add ['finger', 'thumb'] to joints=" in caplog.text
 
 
 @pytest.mark.parametrize(

@@ -40,9 +40,10 @@ def controlled_joints(robot: Robot, joints: Any) -> list[str]:
 def _default_joints(robot: Robot) -> list[str]:
     free = [name for name, joint in robot.movable.items() if not joint.mimic]
     leaders = {name: mimic.leader for name, mimic in followers(robot, free).items()}
+    massless = _moving_no_mass(robot)
     grippers = {
         leader
-        for name, leader in leaders.items()
+        for name, leader in (*leaders.items(), *zip(massless, massless, strict=True))
         if leader in free and _GRIPPER.search(f"{leader} {name} {robot.movable[name].child}")
     }
     if locked := [name for name in free if name in grippers and len(grippers) < len(free)]:
@@ -51,6 +52,13 @@ def _default_joints(robot: Robot) -> list[str]:
     if lost := [name for name, leader in leaders.items() if leader not in known]:
         _say_once(f"In {robot.name!r}, {lost} mimic joints that do not exist, and are locked.")
     return [name for name in free if name not in locked]
+
+
+def _moving_no_mass(robot: Robot) -> list[str]:
+    carried = {name: link.mass for name, link in robot.links.items()}
+    for joint in reversed(robot.joints):
+        carried[joint.parent] += carried[joint.child]
+    return [name for name, joint in robot.movable.items() if not carried[joint.child]]
 
 
 @cache

@@ -94,7 +94,7 @@ def _on_one_row(wrapper: Any, method: str, single: gym.Space[Any], batched: gym.
     return on_row
 
 
-class _SharedStatistics(gym.wrappers.NormalizeObservation[Any, Any]):
+class _SharedStatistics(gym.wrappers.NormalizeObservation):
     """Stands for the vector wrapper, which normalizes all copies alike."""
 
     def __init__(self, env: Any, wrapper: Any) -> None:

@@ -110,6 +110,10 @@ SHAPES = {
     "sketch with spaced labels": rows("Time (ms): {}  x = {:.4f}", MS, X),
     "serial monitor": rows("{} -> {:.4f}", ARRIVAL, X),
     "serial monitor with a header": "23:59:54.000 -> ms,x\n" + rows("{} -> {},{:.4f}", ARRIVAL, MS, X),
+    "thousands": "time_ms,x\n" + rows('"{:,.1f}",{}', MS, X),
+    "thousands with decimal commas": "time_ms;x\n"
+    + rows("{:_.1f};{}", MS, X).replace(".", ",").replace("_", "."),
+    "spreadsheet days": "time (days),x\n" + rows("{},{}", 45000 + T / 86400, X),
     "rows written twice": "t,x\n" + rows("{0},{1}\n{0},{1}", T, X),
 }
 
@@ -192,12 +196,18 @@ def test_a_header_that_leaves_doubt_is_refused(saved, header, message):
         ("sample,x\n" + rows("{},{}", range(1001), X), "no column holds the time"),
         ("t,target,actual\n" + rows("{},{},{}", T, X, Y), "columns=."),
         ("t,x\n01/02/2024 23:59:59,0\n02/02/2024 00:00:00,1\n", "either way round"),
+        ('t,x\n0,990\n1,"1,010"\n', "'1,010' on line 3 may count thousands"),
+        ("t,x (mm)\ns,m\n0,1\n1,2\n", "several units"),
+        (
+            "t,x\n" + rows("{},{}", MIDNIGHT[:400:100], X[:4]) + "Total,9\n",
+            "line 6, column 't' holds 'Total'",
+        ),
         ("t,x\n12:30,0\n12:31,1\n", "hours and minutes"),
         ("t,x\n" + rows("1.7E+18,{}", X), "all their digits"),
         ("t:0,x:1\nt:1,x:2\nt:2,x:2\nx:1,t:3\n", "line 4 has the labels"),
         ("%time,field.name0,field.position0\n0,a,0\n1000,b,1\n", "line 3 has the joint 'b'"),
     ],
-    ids=range(8),
+    ids=lambda value: value[:20],
 )
 def test_a_log_that_leaves_doubt_is_refused(saved, text, message):
     with pytest.raises(InputError, match=message):

@@ -15,13 +15,25 @@ DATE = re.compile(
     r"(,?[ T_]\d\d?:?\d\d[\d:.,]*( ?[AP]M)? ?(Z|UTC|[-+]\d\d:?\d\d)?)?",
     re.IGNORECASE,
 )
+# Thousands that are set apart by a space, or by one mark where the other follows.
+_GROUPED = re.compile(r"[-+\N{MINUS SIGN}]?\d{1,3}([\s']|,(?=.*\.)|\.(?=.*,))\d{3}(\1\d{3})*([.,]\d+)?")
+
+
+def typical(cells: list[str]) -> str:
+    """One that is neither a title nor a total."""
+    return cells[len(cells) // 2]
+
+
+def ungrouped(cell: str) -> str:
+    grouped = _GROUPED.fullmatch(cell)
+    return cell.replace(grouped[1], "") if grouped else cell
 
 
 def number_in(cell: str) -> float | None:
     try:
         return float(cell.replace(",", ".").replace("\N{MINUS SIGN}", "-"))
     except ValueError:
-        return None
+        return number_in(ungrouped(cell)) if _GROUPED.fullmatch(cell) else None
 
 
 def numbers_in(cells: list[str]) -> Array:

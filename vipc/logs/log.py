@@ -15,7 +15,7 @@ from vipc.checks import Array
 from vipc.errors import InputError, unknown
 from vipc.files import read_bytes
 from vipc.logs.bunches import spread_bunches
-from vipc.logs.cells import is_remark, numbers_in
+from vipc.logs.cells import is_remark, numbers_in, ungrouped
 from vipc.logs.clock import counts_rows, find_clock, guessed_unit, readings, tells_time
 from vipc.logs.ros import check_same_joints, with_joint_names
 from vipc.logs.table import find_table
@@ -188,10 +188,18 @@ def _says_no_more(column: Column) -> bool:
 
 def _note_marks(marks: dict[str, str], lines: list[int], cells: list[str]) -> None:
     """Keep one example of each decimal mark."""
-    for mark in {".", ","} - marks.keys():
-        if ":" not in cells[0] and cells[0].count(mark) < 2 and mark in "".join(cells):  # not a date
-            line, cell = next((line, cell) for line, cell in zip(lines, cells, strict=True) if mark in cell)
-            marks[mark] = f"{cell!r} on line {line}"
+    text = "\n".join(cells)
+    if ":" in text or re.search(r"\.\d\d?\.", cells[0]):  # a date
+        return
+    for mark in filter(text.__contains__, {".", ","} - marks.keys()):
+        marked = [(line, cell) for line, cell in zip(lines, cells, strict=True) if mark in ungrouped(cell)]
+        grouping = all(re.fullmatch(r"-?[1-9]\d{0,2}[.,]\d{3}", cell) for _, cell in marked)
+        if marked and grouping and re.search(r"(?m)^-?\d{3}$", text):
+            raise InputError(
+                f"{marked[0][1]!r} on line {marked[0][0]} may count thousands. Save it without the mark."
+            )
+        if marked:
+            marks[mark] = f"{marked[0][1]!r} on line {marked[0][0]}"
 
 
 def _series(lines: Array, times: Array, values: Array) -> list[Series]:

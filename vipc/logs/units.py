@@ -37,6 +37,7 @@ UNITS = (
             "ns nsec nano nanosec nanosecond": constants.nano,
             "min minute": constants.minute,
             "h hr hrs hour": constants.hour,
+            "d day": constants.day,
         },
     )
     | _named(
@@ -79,7 +80,7 @@ UNITS = (
     )
 )
 # At the end of a name, these are more often an index or an axis, as in joint_a.
-_ONLY_IN_BRACKETS = {*"aknvwo-", "bar", "turn", "rotation", "mn", "ma"}
+_ONLY_IN_BRACKETS = {*"adknvwo-", "day", "bar", "turn", "rotation", "mn", "ma"}
 # Within a name, other units are more often something else, as in min_angle or rev_1.
 _ANYWHERE = {"ms", "us", "ns", "mm", "cm", "um", "deg", "rad", "mrad"}
 # Only the device knows what these are in SI, and "in" may also mean an input.
@@ -126,11 +127,18 @@ def unit_spelled(text: str) -> Unit | None:
 def unit_of(name: str) -> Unit | None:
     """The unit in brackets, or among the words of a name. None if it states none."""
     stated = [text for text in _BRACKETED.findall(name) if not re.fullmatch(r"\d*|t", text)]
-    if stated:
-        unit = next(filter(None, map(unit_spelled, reversed(stated))), None)
-        if unit is None:
-            raise _unknown(stated[-1])
-        return unit
+    if not stated:
+        return _unit_among_words(name)
+    units = list(filter(None, map(unit_spelled, stated)))
+    if not units:
+        raise _unknown(stated[-1])
+    units += [UNITS[word] for word in words_of(_BRACKETED.sub("", name))[-1:] if word in _ANYWHERE]
+    if len({unit.factor for unit in units}) > 1:
+        raise InputError(f"it has several units, {[unit.symbol for unit in units]}. Keep one.")
+    return units[0]
+
+
+def _unit_among_words(name: str) -> Unit | None:
     words = words_of(re.sub(r"\(t\)", "", name))
     rate = re.search(r"(?:^| )([^\W\d]{2,}|m|°) (?:per )?(s|sec|min)( 2)?$", " ".join(words))
     if rate and rate[1] in UNITS and UNITS[rate[1]].kind in ("length", "angle"):

@@ -151,7 +151,7 @@ def tune(
             f"No setting of {name} met the limits. The nearest stable one has a sensitivity peak of "
             f"{'unknown height' if np.isnan(peak) else format(peak, '.3g')} "
             f"(limit {max_sensitivity:g}) and an effort of {effort:.3g} (limit {max_effort:g}).",
-            stacklevel=2,
+            stacklevel=3,
         )
     tuned = given | search.best_settings
     with suppress(KeyboardInterrupt):

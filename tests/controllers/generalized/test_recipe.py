@@ -117,3 +117,9 @@ def test_unstable_rates_diverge_and_missing_ones_are_asked_for():
         vipc.make_controller(
             "generalized", vipc.Task(LinearModel([[0, 1], [9, 0]], [0, 1], [-1, 1]), "0", 0.01)
         )
+
+
+@pytest.mark.parametrize("mass", [1e-3, 1])
+def test_the_defaults_suit_a_plant_with_a_mode_faster_than_the_samples(spring, mass):
+    run = vipc.simulate(spring(mass=mass, damping=37, dt=0.1, duration=400, reference=1), "generalized")
+    assert run.position[-1] == pytest.approx(1, abs=0.01)

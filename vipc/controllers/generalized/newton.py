@@ -24,6 +24,7 @@ def newton_rates(
     return model.checked(Rates(state, belief, action_speed * action, precision))
 
 
-def natural_speed(plant: LinearModel) -> float:
-    """The plant's fastest pole, or 1 per second if all are at zero."""
-    return float(abs(np.linalg.eigvals(plant.A)).max()) or 1.0
+def natural_speed(plant: LinearModel, dt: float = 0.0) -> float:
+    """The plant's fastest pole, or 1 per second if all are at zero. A loop sees none faster than 1 / dt."""
+    fastest = float(abs(np.linalg.eigvals(plant.A)).max()) or 1.0
+    return fastest / max(1.0, fastest * dt)

@@ -21,7 +21,8 @@ class NominalLoop:
 
     def default_rates(self, required: bool) -> Rates:
         """Of some Newton rates, those whose loop settles soonest."""
-        speed, dt = natural_speed(self._model.plant), self._task.dt
+        dt = self._task.dt
+        speed = natural_speed(self._model.plant, dt)
         options = [
             newton_rates(self._model, believing * speed, acting * speed, trust)
             for believing, acting, trust in product((2, 20), (0.01, 0.1, 1, 10), (1, 1000))

@@ -99,9 +99,9 @@ def _model(task: Task, settings: Settings) -> GeneralizedModel:
             f"At order {order}, the generalized controller of this plant has {size} states, and the limit is "
             f"{limits.GENERALIZED_STATES}. Lower the order, or reduce the model."
         )
-    speed, precisions = natural_speed(plant), {}
     # Given rates were found for noise of size 1. The default ones must suit any units.
     relative = settings.flag("relative_noise", not settings.given.keys() & set(Rates._fields))
+    speed, precisions = natural_speed(plant, task.dt * relative), {}
     sizes = {"process": plant.states, "measurement": plant.outputs}
     shapes = (
         _noise_shapes(task, plant, speed)

@@ -42,6 +42,7 @@ def _import(source: str) -> Any:
     if not source.endswith(".py") and os.getcwd() not in sys.path:
         sys.path.append(os.getcwd())  # which `python -m` does, and the `vipc` command does not
     with _loading, reads.importing(source.partition(".")[0]):
+        reads.unload_if_changed()
         return _load_file(Path(source).resolve()) if source.endswith(".py") else import_module(source)
 
 
@@ -64,10 +65,10 @@ class _SourceOnly(machinery.SourceFileLoader):
 
 
 def _load_file(path: Path) -> Any:
-    """Import a file, and again after a change to it or to anything that it has read."""
+    """Import a file under a name that changes with its text."""
     source = path.read_bytes()
     name = f"vipc_plugin_{hashlib.sha256(bytes(path) + source).hexdigest()[:16]}"
-    if name not in sys.modules or reads.has_changed(path):
+    if name not in sys.modules:
         spec = util.spec_from_file_location(name, path, loader=_SourceOnly(name, str(path)))
         assert spec is not None
         assert spec.loader is not None

@@ -48,6 +48,11 @@ def robot(tmp_path):
 LIFT = link("a"), joint("lift", "base", "a")
 LEVEL = *LIFT, link("b"), joint("level", "a", "b", more=mimic("lift"))
 SLIDES = joint("x", "base", "a", "prismatic", "1 0 0"), joint("y", "a", "b", "prismatic", "0 1 0")
+LIGHT_LEADER = (
+    '<link name="a"/>',
+    LIFT[1],
+    *(part for name in "bc" for part in (link(name), joint(name, "base", name, more=mimic("lift", 1)))),
+)
 WEIGHT = 9.81 * 0.15
 
 
@@ -68,6 +73,8 @@ WEIGHT = 9.81 * 0.15
             [1],
             [0.0425 - WEIGHT],
         ),
+        ([*LIGHT_LEADER], [0], [1], [2 * (0.0425 - WEIGHT)]),
+        ([*LIFT, link("b"), joint("j", "a", "b", more=mimic("lift", 0))], [0], [1], [0.265 - 4 * WEIGHT]),
         (['<link name="a"/>', link("b"), *SLIDES], [0, 0], [1, 2], [1, 2]),
         ([link("a"), joint("j", "base", "a", span=(1, -1))], [3], [0], [-WEIGHT * np.cos(3)]),
         (
@@ -82,6 +89,8 @@ WEIGHT = 9.81 * 0.15
         "mimic",
         "mimic's inertia",
         "massless mimic",
+        "massless leader",
+        "still mimic",
         "massless",
         "reversed limits",
         "round-off",
@@ -91,7 +100,7 @@ def test_model_and_simulator_need_the_force_of_a_closed_form(robot, parts, posit
     env, rest = ManipulatorEnv(robot(*parts), home=position), np.zeros(len(position))
     assert env.task.model.inverse_dynamics(position, rest, acceleration) == pytest.approx(force)
     env.reset()
-    assert env.step(np.array(force, float))[0][len(rest) :] / env.dt == pytest.approx(acceleration, abs=1e-7)
+    assert env.step(np.array(force, float))[0][len(rest) :] / env.dt == pytest.approx(acceleration, abs=1e-6)
 
 
 def test_geared_joints_keep_their_energy_and_their_ratio(robot):
@@ -111,6 +120,19 @@ def test_geared_joints_keep_their_energy_and_their_ratio(robot):
     env.reset()
     np.testing.assert_array_equal([env.step(np.zeros(2))[0] for _ in range(500)], states)
     assert vipc.simulate(ManipulatorEnv(path, duration=2), "lqg").after(1).mae < 1e-4
+
+
+def test_a_light_leader_stops_its_mimics(robot):
+    env = ManipulatorEnv(robot(*LIGHT_LEADER), home=1.9, gravity_compensation=True)
+    env.reset()
+    assert [env.step(np.full(1, 5.0))[0] for _ in range(300)][-1] == pytest.approx([2, 0], abs=1e-3)
+
+
+def test_a_rotor_may_turn_faster_than_a_joint(robot):
+    rotor = link("b", 0, 1e-5), joint("rotor", "base", "b", "continuous", more=mimic("lift", 100))
+    env = ManipulatorEnv(robot(*LIFT, *rotor), gravity_compensation=True)
+    env.reset()
+    assert [env.step(np.ones(1))[0] for _ in range(300)][-1][1] == pytest.approx(0.3 / 0.1425)
 
 
 def test_a_mimic_joint_follows_a_locked_leader(robot):

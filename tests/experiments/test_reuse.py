@@ -100,7 +100,22 @@ def test_a_row_whose_reads_cannot_be_seen_always_runs_again(project, tmp_path, g
     assert [run(experiment, tmp_path / "out")[1] for _ in range(2)] == [2, 1]
 
 
-def test_so_does_one_whose_module_was_imported_unobserved(project, tmp_path, request):
+@pytest.mark.parametrize(
+    ("gain", "top"),
+    [("helper.Net.gain", "import helper"), ("pickle.loads(b'chelper\\nNet\\n.').gain", "import pickle")],
+)
+def test_an_edited_module_is_imported_again(project, tmp_path, request, gain, top):
+    request.addfinalizer(lambda: sys.modules.pop("helper"))
+    (tmp_path / "helper.py").write_text("class Net:\n    gain = 10")
+    experiment, found = project(gain, top), []
+    for value in (10, 10, 40):
+        (tmp_path / "helper.py").write_text(f"class Net:\n    gain = {value}")
+        found.append(run(experiment, tmp_path / "out"))
+    assert [left for _, left in found] == [2, 0, 1]
+    assert found[2][0] < found[0][0]
+
+
+def test_a_row_runs_again_if_it_is_one_whose_module_was_imported_unobserved(project, tmp_path, request):
     (tmp_path / "earlier_helper.py").write_text("GAIN = 10")
     sys.path.append(str(tmp_path))
     __import__("earlier_helper")
@@ -117,6 +132,12 @@ def test_a_tuning_is_kept_only_while_its_reads_hold(project, tmp_path):
     assert not (tmp_path / "tuned/earlier").exists()
     (tmp_path / "data/gain.txt").write_text("40")
     assert tuned() < first
+    saved = next((tmp_path / "tuned").glob("*.toml"))
+    saved.write_text(
+        saved.read_text().replace("[settings]", "[settings]\n# edited").replace("damping = ", "damping = 1")
+    )
+    tuned()
+    assert "edited" not in saved.read_text()
 
 
 def test_observing_leaves_the_process_as_it_was(project):

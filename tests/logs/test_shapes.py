@@ -114,6 +114,18 @@ SHAPES = {
     "thousands with decimal commas": "time_ms;x\n"
     + rows("{:_.1f};{}", MS, X).replace(".", ",").replace("_", "."),
     "spreadsheet days": "time (days),x\n" + rows("{},{}", 45000 + T / 86400, X),
+    "serial monitor with the sketch's clock": rows("{} -> {},{:.4f}", ARRIVAL, 500 + MS, X),
+    "units after the values": rows("Time: {} ms, Distance: {:.2f}cm", MS, 100 * X),
+    "units in cells of their own": rows("{} ms {:.2f} cm", MS, 100 * X),
+    "messages": "time_s,x (cm)\nReady, go\n" + rows("{},{}", T, 100 * X) + "Done.\n",
+    "a third row of the header": "TIMESTAMP,x\nTS,cm\n,Smp\n" + rows("{},{}", MIDNIGHT, 100 * X),
+    "a comment with commas": "# t,x_cm\n" + rows("{} {}", T, 100 * X),
+    "a comment with spaces": "# time [ms]  x [cm]\n" + rows("{} {}", MS, 100 * X),
+    "a clock that starts over": "micros,x\n" + rows("{},{}", (1000 * MS - 10**6) % 2**32, X),
+    "a stamped ROS 2 message": rows("{},{},map,{}", NS // 10**9, NS % 10**9, X),
+    "a ROS array": "%time,field.layout.data_offset,field.data0\n" + rows("{},0,{}", NS, X),
+    "joined frames": ",t,x\n" + rows("{},{},{}", np.arange(1001) % 500, T, X),
+    "a rising temperature": "T,time_s,x\n" + rows("{},{},{}", 20 + 2 * T, T, X),
     "rows written twice": "t,x\n" + rows("{0},{1}\n{0},{1}", T, X),
 }
 
@@ -135,6 +147,7 @@ NAMED = {
     + rows("{0},{1},9,,{2}\n{3},,,1,", 1.7e9 + T, Y, X, 1.7e9 + T + 0.004),
     "units": "elbowDeg,T,Shoulder (rad),shoulder torque (Nm),time\n"
     + rows("{},20,{},3,{}", np.degrees(Y), X, T),
+    "serial monitor": rows("{} -> {:.4f},{:.4f}", ARRIVAL, X, Y),
     "by order": "t,q1,q2,dq1,dq2\n" + rows("{},{},{},9,9", T, X, Y),
 }
 
@@ -180,6 +193,7 @@ def test_any_columns_are_read_by_name(saved):
         ("t (frames),x,y", "'frames' is not a unit"),
         ("t,shoulder (mm),elbow", "is in mm, and the joint 'shoulder' takes rad"),
         ("t,elbow,sholder", r"names the joint 'elbow', and not \['shoulder'\]"),
+        ("t,theta,omega", r"has the columns \['theta'\]"),
         ("t,position,velocity", r"has the columns \['position'\]"),
         ("x (deg),y,z", "Add one named time"),
     ],
@@ -202,6 +216,9 @@ def test_a_header_that_leaves_doubt_is_refused(saved, header, message):
             "t,x\n" + rows("{},{}", MIDNIGHT[:400:100], X[:4]) + "Total,9\n",
             "line 6, column 't' holds 'Total'",
         ),
+        ("t;x\n0;1.000\n1;1.250\n", "may count thousands"),
+        ("Y_Unit_Label,deg,\n\nt,x\n0,0\n1,5\n", "line 1 speaks of deg"),
+        ("t,heading\n" + rows("{},{}", T, 100 * T % 360), "wraps around at 360"),
         ("t,x\n12:30,0\n12:31,1\n", "hours and minutes"),
         ("t,x\n" + rows("1.7E+18,{}", X), "all their digits"),
         ("t:0,x:1\nt:1,x:2\nt:2,x:2\nx:1,t:3\n", "line 4 has the labels"),

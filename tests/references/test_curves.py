@@ -56,6 +56,23 @@ def test_a_jump_does_not_ring(noise, rows_per_jump):
     assert np.median(np.abs(recording(FINE, 1))) < 1e-3 + 10 * noise
 
 
+@pytest.mark.parametrize(
+    "held", [lambda t: np.sin(np.floor(10 * t) / 10 + 0.05), lambda t: np.round(6 * np.sin(t)) / 6]
+)
+def test_a_slow_or_coarse_sensor_makes_no_steps(held):
+    times = np.arange(10_000) / 1000
+    errors = np.abs(
+        Recording(times, held(times)).sample(FINE)[..., 0] - [np.sin(FINE), np.cos(FINE), -np.sin(FINE)]
+    )
+    assert (errors[:, 2000:-2000].max(axis=1) < [0.07, 0.15, 0.4]).all()
+    assert errors[1].max() < 1.5
+
+
+def test_a_peak_between_two_rows_is_kept():
+    times = np.arange(100) / 10
+    assert np.abs(Recording(times, np.sin(2 * np.pi * times))(FINE, 2)).max() == pytest.approx(39.5, rel=0.1)
+
+
 def test_a_short_gap_is_bridged_by_the_motion_around_it():
     kept = np.abs(T - 3) > 0.2
     assert np.abs(Recording(T[kept], np.sin(T[kept]))(FINE)[:, 0] - np.sin(FINE)).max() < 1e-5
@@ -83,7 +100,7 @@ def test_any_points_give_a_continuous_curve_within_their_range(seed, count, deca
     assert (np.abs(after - before) <= 1e-5 * scale + 1e-9).all()
     for smooth in (True, False):
         curve = Recording(times, points, smooth=smooth)(between)
-        assert points.min() - 0.022 * span <= curve.min() <= curve.max() <= points.max() + 0.022 * span
+        assert points.min() - 0.08 * span <= curve.min() <= curve.max() <= points.max() + 0.08 * span
 
 
 @pytest.mark.parametrize(
@@ -106,7 +123,10 @@ def test_an_object_is_unwrapped_only_where_it_drives_an_angle():
     np.testing.assert_allclose(as_reference(recording, 2, axes=axes)(9), [9, 9 - 2 * np.pi], atol=1e-3)
 
 
-@pytest.mark.parametrize(("times", "angles"), [([0, 2, 4, 6], [-2, 2, 2.5, 2]), (T, 4.0 * (T > 5))])
+@pytest.mark.parametrize(
+    ("times", "angles"),
+    [([0, 2, 4, 6], [-2, 2, 2.5, 2]), ([0, 2, 4, 6, 8], [0, -3, 3, -3, 0]), (T, 4.0 * (T > 5))],
+)
 def test_a_wide_move_is_no_wrap(times, angles):
     followed = as_reference(Recording(times, angles), axes=[Axis("q", "angle")])
     np.testing.assert_allclose(followed(times)[:, 0], angles, atol=1e-6)

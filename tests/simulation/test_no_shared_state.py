@@ -50,6 +50,10 @@ def test_an_assignment_to_the_wrapper_that_make_adds_is_named(spring):
     env.duration = 5
     with pytest.raises(vipc.VipcError, match=r"env\.duration has no effect"):
         vipc.simulate(env, "lqg")
+    controller = vipc.make_controller("lqg", spring())
+    controller.bandwidth = 3
+    with pytest.raises(vipc.VipcError, match=r"controller\.bandwidth has no effect"):
+        controller.reset()
 
 
 def test_a_users_reference_may_change(spring):

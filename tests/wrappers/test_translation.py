@@ -44,7 +44,24 @@ class Skip(gym.Wrapper):
         return [self.env.step(action) for _ in range(self.counts[self.calls % len(self.counts)])][-1]
 
 
+class FromStart(gym.Wrapper):
+    def reset(self, **options):
+        self.start, info = self.env.reset(**options)
+        return 0 * self.start, info
+
+    def step(self, action):
+        observation, *rest = self.env.step(action)
+        return observation - self.start, *rest
+
+
+class WarmUp(gym.Wrapper):
+    def reset(self, **options):
+        self.env.reset(**options)
+        return self.env.step(np.zeros(1))[::4]
+
+
 UNDONE = {
+    "from the start": FromStart,
     "rescaled": rescaled,
     "shifted": lambda env: wrappers.ClipAction(rescaled(env, 0.0, 1.0)),
     "own": Millimeters,
@@ -59,6 +76,7 @@ UNDONE = {
 @pytest.mark.parametrize("wrap", UNDONE.values(), ids=UNDONE)
 def test_a_wrapper_that_can_be_undone_changes_nothing(wrap, gym_loop):
     plain, env = vipc.simulate(spring(), "lqg"), wrap(spring())
+    vipc.check_controller("lqg", env, steps=5)
     for run in (vipc.simulate(env, "lqg"), vipc.simulate(env, vipc.make_controller("lqg", spring()))):
         np.testing.assert_allclose(run.position, plain.position, atol=1e-6)
     np.testing.assert_allclose(gym_loop(env, vipc.make_controller("lqg", env))[0], plain.position, atol=1e-6)
@@ -92,8 +110,11 @@ def test_every_tool_works_through_a_rescaled_action(tmp_path):
         vipc.analyze(plain, controller).sensitivity_peak, rel=0.02
     )
     assert vipc.simulate(env, "predictive", record=True).trace["free_energy"].shape == (200,)
-    tuned = vipc.tune(env, "lqg", budget=3)
+    tuned = vipc.tune(env, "lqg", budget=3, max_effort=np.inf)
     assert tuned(np.array([1e6, 0])) == pytest.approx(-1)
+    assert tuned.tuning.held_out_mae == pytest.approx(
+        vipc.tune(plain, "lqg", budget=3, max_effort=np.inf).tuning.held_out_mae
+    )
     vipc.save_controller(tuned, tmp_path / "tuned.toml")
     assert vipc.simulate(plain, tmp_path / "tuned.toml").mae == pytest.approx(tuned.tuning.mae)
 
@@ -187,6 +208,9 @@ class TrackingError(gym.ObservationWrapper):
             lambda env: wrappers.FrameStackObservation(wrappers.NormalizeObservation(env), 2),
             "NormalizeObservation",
         ),
+        (lambda env: wrappers.TransformObservation(env, np.tanh, None), "TransformObservation"),
+        (lambda env: wrappers.TransformObservation(env, lambda o: o.clip(-0.8, 0.8), None), "TransformObs"),
+        (WarmUp, "WarmUp"),
         (lambda env: Skip(env, (1, 2)), "Skip"),
         (lambda env: Skip(env, (1,) * 99 + (9,)), "Skip"),
     ],
@@ -194,6 +218,15 @@ class TrackingError(gym.ObservationWrapper):
 def test_any_other_is_refused_by_name(wrap, name):
     with pytest.raises(InputError, match=f"The wrapper {name}"):
         vipc.simulate(wrap(spring()), "lqg")
+
+
+def test_a_wrapper_that_terminates_is_named():
+    class Done(gym.Wrapper):
+        def step(self, action):
+            observation, reward, _, truncated, info = self.env.step(action)
+            return observation, reward, info["time"] > 1, truncated, info
+
+    assert "the wrapper Done terminated" in vipc.simulate(Done(spring()), "lqg").reason
 
 
 def test_a_wrapper_that_cannot_be_copied_sees_only_the_run(tmp_path):
@@ -228,5 +261,8 @@ def test_a_policy_keeps_the_scale_it_was_trained_with():
             np.testing.assert_allclose(vipc.simulate(env, policy).action, expected, atol=1e-6)
     stronger = spring(action_limit=500)
     np.testing.assert_allclose(vipc.simulate(stronger, policies[2]).action, expected, atol=1e-6)
-    controller = vipc.make_controller(policies[0], stronger, action_scale=50)
-    np.testing.assert_allclose(vipc.simulate(stronger, copy.deepcopy(controller)).action, expected, atol=1e-6)
+    for policy in policies[:2]:
+        controller = vipc.make_controller(policy, stronger, action_scale=50)
+        np.testing.assert_allclose(
+            vipc.simulate(stronger, copy.deepcopy(controller)).action, expected, atol=1e-6
+        )

@@ -6,7 +6,7 @@ from typing import Any
 from vipc.checks import Array, numbers
 from vipc.controllers.design import Design
 from vipc.controllers.settings import Settings, plain
-from vipc.errors import InputError
+from vipc.errors import InputError, ReadOnlyError
 from vipc.frozen import read_only, snapshot
 from vipc.numerics.stepper import REFUSED
 from vipc.references.grid import next_block
@@ -34,6 +34,8 @@ class Controller:
 
     def reset(self) -> None:
         """Return to time 0 and forget all, also what was learned. Beliefs start from the next measurement."""
+        for name in vars(self).keys() & self.settings.keys():
+            raise ReadOnlyError(f"Assigning controller.{name} has no effect. Pass it to make_controller.")
         self._step = self._first = self._filled = 0
 
     def __call__(self, observation: Array) -> Array:

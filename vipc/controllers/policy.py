@@ -33,7 +33,7 @@ class PolicyController:
     where its space is the wrapped environment's, it gets the wrappers as they are.
 
     Args:
-        action_scale: the force for an action of 1. By default its `action_space` tells.
+        action_scale: the force for an action of 1, which for normalized actions is the limit in training.
     """
 
     def __init__(self, policy: Any, task: Task, action_scale: Any = None) -> None:
@@ -67,17 +67,15 @@ class PolicyController:
 
     def _force_law(self, space: Any) -> tuple[Any, Any]:
         """force = gain action + offset. Any range that is not normalized is in the plant's own units."""
-        if self._scale is not None:
-            return self._scale, 0.0
-        if not isinstance(space, gym.spaces.Box):
+        if not isinstance(space, gym.spaces.Box | None):
             raise InputError(
                 f"The policy's actions are {space}, and the plant takes forces. Wrap it as in training."
             )
-        limit = self.task.action_limit
-        for low, high in NORMALIZED if np.isfinite(limit).all() else ():
-            if (space.low == low).all() and (space.high == high).all():
+        limit = self.task.action_limit if self._scale is None else self._scale
+        for low, high in NORMALIZED if space is not None and np.isfinite(limit).all() else ():
+            if (space.low == low).all() and (space.high == high).all():  # type: ignore[union-attr]
                 return 2 * limit / (high - low), -limit * (high + low) / (high - low)
-        return 1.0, 0.0
+        return 1.0 if self._scale is None else self._scale, 0.0
 
     def reset(self) -> None:
         self._state, self._step = None, 0

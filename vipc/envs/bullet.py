@@ -10,12 +10,12 @@ import numpy as np
 from vipc import limits
 from vipc.checks import Array
 from vipc.envs.bullet_client import connect, disconnect, import_pybullet, quiet
-from vipc.envs.bullet_file import principal, write_urdf
+from vipc.envs.bullet_file import hubs_of, principal, write_urdf
 from vipc.errors import InputError
 from vipc.models.linkage import Linkage
 
 _UNYIELDING = 1e30  # N or N m that a stop or a gear may exert
-_FAINT = 1e-12  # kg and kg m^2; PyBullet would lock a joint that moves nothing, and its leader with it
+_FAINT = 1e-9  # kg and kg m^2; PyBullet would lock a joint that moves nothing, and all geared to it
 
 
 def check_size(linkage: Linkage, carries: bool) -> None:
@@ -39,7 +39,7 @@ class BulletArm:
         self, linkage: Linkage, *, carries: bool = False, visible: bool = False, window: bool = False
     ) -> None:
         self.api = api = import_pybullet()
-        self._segments = linkage.segments
+        self._segments, self._hubs = linkage.segments, hubs_of(linkage)
         with quiet(visible), tempfile.TemporaryDirectory() as folder:
             self.client = client = connect(api, window)
             self.close = weakref.finalize(self, disconnect, api, client, visible, os.getpid())
@@ -62,30 +62,41 @@ class BulletArm:
 
     def weigh(self, link: int | None, mass: float, inertia: Array) -> None:
         """Set a link's mass. Given in the file, an inertia that no solid could have would be dropped."""
-        least = _FAINT * (link in self.links[len(self.joints) :])
+        least = _FAINT * (link in self.links and self.links.index(link) not in self._hubs)
         moments = np.maximum(principal(inertia)[0], least).tolist()
         self.api.changeDynamics(
             self.body, link, mass=max(mass, least), localInertiaDiagonal=moments, physicsClientId=self.client
         )
 
     def constrain(self) -> None:
-        """Make the stops hold any load, and gear each mimic joint to its leader."""
-        api, body, client = self.api, self.body, self.client
+        """Make the stops hold any load, and gear together the joints that move as one."""
+        api, body, client, nowhere = self.api, self.body, self.client, [0, 0, 0]
         for link, segment in zip(self.links, self._segments, strict=True):
-            leader = self.joints[segment.driver]
-            if link == leader:
+            hub = self._hubs[segment.driver]
+            if link == self.links[hub]:
                 api.changeDynamics(body, link, jointLimitForce=_UNYIELDING, physicsClientId=client)
                 continue
-            nowhere = [0, 0, 0]
             gear = api.createConstraint(
-                body, link, body, leader, api.JOINT_GEAR, [0, 0, 1], nowhere, nowhere, physicsClientId=client
+                body,
+                link,
+                body,
+                self.links[hub],
+                api.JOINT_GEAR,
+                [0, 0, 1],
+                nowhere,
+                nowhere,
+                physicsClientId=client,
             )
+            ratio = segment.ratio / self._segments[hub].ratio
             api.changeConstraint(
-                gear, gearRatio=-segment.ratio, maxForce=_UNYIELDING, erp=0.2, physicsClientId=client
+                gear, gearRatio=-ratio, maxForce=_UNYIELDING, erp=0.2, physicsClientId=client
             )
+        if len(self.links) > len(self.joints):
             api.setPhysicsEngineParameter(
                 solverResidualThreshold=1e-24, numSolverIterations=1000, physicsClientId=client
             )
+            # The clamp on speeds acts before the gears, and would take a light or fast link's momentum.
+            api.changeDynamics(body, -1, maxJointVelocity=_UNYIELDING, physicsClientId=client)
 
     def place(self, state: Array) -> None:
         for link, segment in zip(self.links, self._segments, strict=True):

@@ -17,6 +17,16 @@ from vipc.models.urdf_text import turned
 _FAR = 1e9  # stands for no limit, which a URDF's sliding joint cannot state
 
 
+def hubs_of(linkage: Linkage) -> list[int]:
+    """Per controlled joint, the heaviest segment that it drives, which gets its stops and its gears.
+
+    PyBullet solves these one at a time, which takes too many rounds through a light link.
+    """
+    weights = linkage.carried_masses() * [segment.ratio**2 for segment in linkage.segments]
+    drivers = np.array([segment.driver for segment in linkage.segments])
+    return [int(np.where(drivers == joint, weights, -1).argmax()) for joint in range(len(linkage.joints))]
+
+
 def write_urdf(folder: Path, linkage: Linkage, carries: bool, visible: bool) -> Path:
     """Its joints are "joint0" and so on, one per segment, and "payload" if it `carries` one."""
     robot = Element("robot", name="arm")
@@ -47,13 +57,26 @@ def write_urdf(folder: Path, linkage: Linkage, carries: bool, visible: bool) -> 
         _add_origin(joint, rotation, point)
         return joint
 
+    hubs = set(hubs_of(linkage))
     add_link("link-1", np.zeros(3), np.eye(3), linkage.base_visuals)
     for i, segment in enumerate(linkage.segments):
         link, given, pose = segment.link, segment.joint, segment.pose
         add_link(f"link{i}", link.center, link.inertia, link.visuals)
-        joint = add_joint(f"joint{i}", given.kind, segment.parent, f"link{i}", pose[:3, :3], pose[:3, 3])
-        if given.kind != "continuous":
-            span = (given.lower, given.upper) if segment.driver == i else (-_FAR, _FAR)
+        driver = linkage.segments[segment.driver].joint
+        span = (
+            sorted([segment.ratio * driver.lower, segment.ratio * driver.upper])
+            if i in hubs
+            else [-np.inf, np.inf]
+        )
+        kind = (
+            given.kind
+            if given.kind == "prismatic"
+            else "revolute"
+            if np.isfinite(span).any()
+            else "continuous"
+        )
+        joint = add_joint(f"joint{i}", kind, segment.parent, f"link{i}", pose[:3, :3], pose[:3, 3])
+        if kind != "continuous":
             lower, upper = _text(np.clip(span, -_FAR, _FAR)).split()
             SubElement(joint, "limit", lower=lower, upper=upper, effort="0", velocity="0")
     if carries:

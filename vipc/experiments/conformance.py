@@ -9,6 +9,7 @@ import numpy as np
 from vipc.checks import Array, integer, numbers
 from vipc.controllers.policy import is_controller
 from vipc.controllers.registry import make_controller, resolve
+from vipc.controllers.translated import Translated
 from vipc.errors import InputError
 from vipc.experiments.environments import make_env
 from vipc.limits import STEPS
@@ -30,6 +31,8 @@ def check_controller(controller: Any, env: Any = None, /, *, steps: int = 300, *
         steps = min(integer("steps", steps, 1, STEPS), tracking_env(env).steps)
         made = is_controller(controller)
         first = controller if made else make_controller(controller, env, **settings)
+        if isinstance(first, Translated):  # the promises are the controller's, not the wrappers'
+            first, env = first.controller, tracking_env(env)
         if not is_controller(first):
             raise InputError(f"A controller is an object with reset() and a call, got {first!r}.")
         actions = _actions(env, first, steps)

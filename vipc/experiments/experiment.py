@@ -28,7 +28,9 @@ from vipc.experiments.report import Progress
 from vipc.experiments.results import Results
 from vipc.experiments.sources import Sources, sources_of
 from vipc.experiments.worker import Job, Outcome, failed, run_job
-from vipc.reads import observing, reads_of
+from vipc.reads import UNKNOWN, observing, reads_of, state_of
+
+OTHER_WORKER = "the worker has other code, library versions or files. Give it the same ones, and restart it"
 
 log = logging.getLogger("vipc")
 
@@ -197,7 +199,18 @@ def _outcomes(work: Sequence[Job], jobs: int, scheduler: str | None) -> Generato
             _run_elsewhere, (case.scenario.env for job in work for case in job.cases.values())
         )
         for place, outcomes in distribute(function, work, jobs, scheduler):
-            yield failed(work[place], "error", LOST) if outcomes is None else outcomes
+            if outcomes is None:
+                outcomes = failed(work[place], "error", LOST)
+            elif scheduler is not None and outcomes and _read_other_files(outcomes[-1]):
+                outcomes = failed(work[place], "error", OTHER_WORKER)
+            yield outcomes
+
+
+def _read_other_files(outcome: Outcome) -> bool:
+    return any(
+        read.kind in ("source", "file") and state not in (UNKNOWN, state_of(read))
+        for read, state in outcome.reads
+    )
 
 
 def _with_reads(job: Job) -> Iterator[list[Outcome]]:
@@ -212,6 +225,5 @@ def _with_reads(job: Job) -> Iterator[list[Outcome]]:
 def _run_elsewhere(job: Job) -> list[Outcome]:
     first = list(job.cases.values())[:1]
     if job.keys and fingerprints(first, sources_of(first)) != job.keys:
-        reason = "the worker has other code, library versions or files. Give it the same ones, and restart it"
-        return failed(job, "error", reason)
+        return failed(job, "error", OTHER_WORKER)
     return [outcome for outcomes in _with_reads(job) for outcome in outcomes]

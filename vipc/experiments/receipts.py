@@ -11,7 +11,7 @@ from vipc.files import relative
 from vipc.reads import UNKNOWN, Read, state_of
 
 Receipt = dict[str, Any]
-_PATHS = ("file", "folder", "existence")
+_PATHS = ("source", "file", "folder", "existence")
 
 
 def receipt(reads: Sequence[tuple[Read, str]], sources: Sources, folder: Path) -> Receipt:
@@ -21,7 +21,7 @@ def receipt(reads: Sequence[tuple[Read, str]], sources: Sources, folder: Path) -
         (kind, relative(name, folder) if kind in _PATHS else name, state) for (kind, name), state in reads
     )
     # From another place, the same code may compute other paths.
-    reads_data = any(Path(read.name) not in sources.files for read, _ in reads)
+    reads_data = any(read.kind != "source" for read, _ in reads)
     places = [relative(each, folder) for each in (os.getcwd(), *sources.files)] * reads_data
     known = all(state != UNKNOWN for _, state in reads)
     digest = hashlib.sha256(ascii((listed, places)).encode()).hexdigest()[:20] if known else UNKNOWN

@@ -14,20 +14,7 @@ from vipc.controllers import registry
 from vipc.experiments import environments
 from vipc.experiments.cases import Case
 from vipc.plugins import installed
-from vipc.reads import installed_package
-
-# Libraries whose versions are in every key, and whose reads go through Python, where they can be seen.
-OBSERVABLE = {"vipc", "numpy", "scipy", "numba", "gymnasium", "control"}
-_UNOBSERVABLE_STANDARD = {
-    "ctypes",
-    "dbm",
-    "importlib",
-    "multiprocessing",
-    "pkgutil",
-    "runpy",
-    "shelve",
-    "sqlite3",
-}
+from vipc.reads import OBSERVABLE, installed_package
 
 
 class Sources(NamedTuple):
@@ -64,7 +51,7 @@ def _plug_in(name: str | None, group: str) -> Sources:
         )
     files, named, unseen = list[Path](), list[Path](), list[str]()
     for module in filter(None, modules):
-        if module.partition(".")[0] not in OBSERVABLE or module.endswith(".py"):
+        if module.partition(".")[0] != "vipc" and not module.startswith("gymnasium."):
             own = (
                 [Path(module).resolve()]
                 if module.endswith(".py")
@@ -114,6 +101,8 @@ def _used_by(path: Path) -> Sources:
     for node in ast.walk(tree):
         if isinstance(node, ast.Constant) and isinstance(node.value, str):
             named += [each for each in (Path(node.value), path.parent / node.value) if os.path.isfile(each)]
+        elif isinstance(node, ast.Name) and node.id == "__import__":
+            unseen.append(node.id)
         elif isinstance(node, ast.Import | ast.ImportFrom):
             base, level = getattr(node, "module", None) or "", getattr(node, "level", 0)
             search = [str(path.parents[level - 1])] if level else [str(path.parent), *sys.path]
@@ -121,6 +110,5 @@ def _used_by(path: Path) -> Sources:
                 found, top = _module_files(name, search), name.partition(".")[0]
                 own = [each for each in found if installed_package(each) in (None, installed_package(path))]
                 files += own
-                is_observable = top in OBSERVABLE | (sys.stdlib_module_names - _UNOBSERVABLE_STANDARD)
-                unseen += [top] * (not (own or level or is_observable))
+                unseen += [top] * (not (own or level or top in OBSERVABLE))
     return Sources(tuple(files), tuple(named), tuple(unseen))

@@ -1,7 +1,10 @@
 """Tuning the rows of an experiment, each with the same budget."""
 
+import json
+import os
 import warnings
-from collections.abc import Callable, Sequence
+import zlib
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import closing, nullcontext, suppress
 from dataclasses import replace
 from functools import partial
@@ -10,13 +13,14 @@ from typing import Any, NamedTuple
 
 from vipc.controllers.files import read_settings, settings_text
 from vipc.controllers.registry import resolve
-from vipc.descriptions import read_description
+from vipc.controllers.settings import plain
+from vipc.descriptions import map_files, read_description
 from vipc.errors import InputError
 from vipc.experiments.cases import Case
 from vipc.experiments.distribute import LOST, distribute
 from vipc.experiments.environments import knowing_ids
 from vipc.experiments.experiment import Experiment, check_jobs
-from vipc.experiments.fingerprints import fingerprints
+from vipc.experiments.fingerprints import fingerprints, storable
 from vipc.experiments.folder import Folder, file_name, writing
 from vipc.experiments.planning import plan
 from vipc.experiments.presentation import AT_LIMIT_NOTE, at_limit, labeled_table
@@ -107,7 +111,7 @@ def _tune_cases(
                 origin = (
                     {name: text for name, text in case.labels.items() if text and name != "controller"}
                     | scores
-                    | {"key": keys[index]}
+                    | {"key": _sealed(keys[index], case.settings)}
                     | ({"reads": receipt(reads, sources[index], paths[index].parent)} if reads else {})
                 )
                 text = settings_text(case.controller, case.settings, origin, paths[index].parent)
@@ -148,10 +152,21 @@ def _stored(case: Case, path: Path, key: str, sources: Sources) -> Tuned | None:
         raise InputError(
             f"{path} was not written by vipc tune, and is in the way. Move it, or choose another --out."
         )
-    unchanged = summary.pop("key") == key and still_holds(summary.pop("reads", None), sources, path.parent)
-    if unchanged and not summary.get("interrupted"):
-        return Tuned(replace(case, settings=read_settings(path)[1]), {"status": "ok"} | summary)
+    settings = read_settings(path)[1]
+    unchanged = summary.pop("key") == _sealed(key, settings)
+    if (
+        unchanged
+        and still_holds(summary.pop("reads", None), sources, path.parent)
+        and not summary.get("interrupted")
+    ):
+        return Tuned(replace(case, settings=settings), {"status": "ok"} | summary)
     return None
+
+
+def _sealed(key: str, settings: Mapping[str, Any]) -> str:
+    """The scores in a file no longer hold once its settings are edited."""
+    text = json.dumps(map_files(storable(plain(settings)), os.path.basename), sort_keys=True)
+    return f"{key}/{zlib.crc32(text.encode()):08x}"
 
 
 def _fixed(case: Case) -> dict[str, Any]:

@@ -29,6 +29,7 @@ _COUNTER_WORDS = {
     "id",
     "no",
     "nr",
+    "iteration",
     "n",
     "i",
     "k",
@@ -56,7 +57,7 @@ def tells_time(table: Table, column: int) -> bool:
         return True
     if words_of(name)[:1] == ["t"] and not time_unit(name):  # beside a time, T is a temperature
         return names_time(name) and _advances(table, Clock((column,), None))
-    return names_time(name) or time_unit(name) is not None
+    return names_time(name) or name == "dt" or time_unit(name) is not None
 
 
 def counts_rows(table: Table, column: int) -> bool:
@@ -65,7 +66,10 @@ def counts_rows(table: Table, column: int) -> bool:
     whole = all(cell.isdigit() for cell in table.cells(column) if cell)
     unnamed = (column == 0 and any(table.names) and not words) or words[:1] == ["unnamed"]
     is_counter = bool(_COUNTER_WORDS & set(words[-1:])) or words in (["step"], ["count"], ["counter"])
-    return whole and (words[-1:] == ["seq"] or ((unnamed or is_counter) and bool((steps > 0).all())))
+    rising = (steps > 0).mean() > 0.9  # an index starts over where two frames were joined
+    return whole and (
+        words[-1:] == ["seq"] or "layout" in words or ((unnamed or is_counter) and bool(rising))
+    )
 
 
 def find_clock(table: Table) -> Clock:
@@ -97,7 +101,13 @@ def _rank(table: Table, column: int) -> tuple[bool, ...]:
     words, stamped = words_of(table.names[column]), is_stamp(typical(table.cells(column)))
     is_date = stamped and not re.search(r"\d:\d|T\d", typical(table.cells(column)))
     named = names_time(table.names[column]) or "sec" in words
-    return is_date, not {"header", "stamp"} <= set(words), not (named or stamped), "arrival" in words
+    return (
+        is_date,
+        not {"header", "stamp"} <= set(words),
+        not (named or stamped),
+        words == ["t"],
+        "arrival" in words,
+    )
 
 
 def _clock(table: Table, column: int) -> Clock:
@@ -131,7 +141,7 @@ def readings(clock: Clock, columns: Sequence[list[str]]) -> Array:
         return whole - whole[0] + part * clock.fraction.factor
     if is_stamp(typical(columns[0])):
         return _stamped_seconds([" ".join(cells) for cells in zip(*columns, strict=True)])
-    return numbers_in(columns[0])
+    return _started_over(numbers_in(columns[0]), 2.0**32)  # as micros() does after 71 minutes
 
 
 def guessed_unit(first: float, spacing: float) -> Unit:
@@ -141,7 +151,7 @@ def guessed_unit(first: float, spacing: float) -> Unit:
             return unit
     if SPREADSHEET_DATES[0] < first < SPREADSHEET_DATES[1] and spacing < 60 / DAY:
         raise InputError(
-            f"the time {first:.15g} may be a spreadsheet's date, in days. Name its unit in the header: "
+            f"the time {first:.15g} may be a spreadsheet's date, in days. Name the time's unit, as in "
             "time (days) or time (s)."
         )
     if first > UNIX_TIMES[1]:
@@ -163,11 +173,11 @@ def _stamped_seconds(cells: list[str]) -> Array:
         )
     if TIME_OF_DAY.fullmatch(example) and not example[-1].isdigit():
         dates = pd.to_datetime("2000-01-01 " + stamps, format="mixed", errors="coerce")
-        return _past_midnight((dates - dates.iloc[middle]).dt.total_seconds().to_numpy(), DAY)
+        return _started_over((dates - dates.iloc[middle]).dt.total_seconds().to_numpy(), DAY)
     if not DATE.fullmatch(example):
         in_minutes = example.count(":") == 1  # as a spreadsheet shows a time with tenths
         seconds = pd.to_timedelta("00:" * in_minutes + stamps, errors="coerce") / pd.Timedelta(seconds=1)
-        return _past_midnight(seconds.to_numpy(), 3600 if in_minutes else DAY)
+        return _started_over(seconds.to_numpy(), 3600 if in_minutes else DAY)
     formats: set[str | None] = {"ISO8601"}
     if not re.match(r"\d{4}", example):
         stamps = stamps.str.replace(
@@ -187,6 +197,7 @@ def _stamped_seconds(cells: list[str]) -> Array:
     return ordered[0]
 
 
-def _past_midnight(seconds: Array, period: float) -> Array:
-    """A time of day that falls by most of its period has started over."""
-    return seconds + period * np.cumsum(np.diff(seconds, prepend=seconds[0]) < -0.9 * period)
+def _started_over(times: Array, period: float) -> Array:
+    """A clock that falls by nearly its whole period has started over."""
+    fall = -np.diff(times, prepend=times[0]) / period
+    return times + period * np.cumsum((fall > 0.9) & (fall < 1))

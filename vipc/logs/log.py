@@ -15,11 +15,12 @@ from vipc.checks import Array
 from vipc.errors import InputError, unknown
 from vipc.files import read_bytes
 from vipc.logs.bunches import spread_bunches
-from vipc.logs.cells import is_remark, numbers_in, ungrouped
+from vipc.logs.cells import is_remark, numbers_in
 from vipc.logs.clock import counts_rows, find_clock, guessed_unit, readings, tells_time
+from vipc.logs.marks import Marks
 from vipc.logs.ros import check_same_joints, with_joint_names
 from vipc.logs.table import find_table
-from vipc.logs.units import Unit, unit_of, words_of
+from vipc.logs.units import UNITS, Unit, unit_of, words_of
 
 LARGEST = 1e30
 _AT_ONCE = 10_000  # rows whose text is held
@@ -107,9 +108,22 @@ class Log:
 
     def unit(self, column: Column) -> Unit | None:
         try:
-            return unit_of(column.detail.strip())
+            if (unit := unit_of(column.detail.strip())) is None:
+                self._check_titles()
+            return unit
         except InputError as error:
             raise InputError(f"column {column.name!r}: {error}") from None
+
+    def _check_titles(self) -> None:
+        """A unit in the lines above the table may or may not be meant for a column that has none."""
+        for line, cells in self._table.titles:
+            words = words_of(" ".join(cells))
+            units = [UNITS[word] for word in words if word in UNITS and len(word) > 1 and word != "in"]
+            scaled = [unit for unit in units if unit.kind in ("length", "angle") and unit.factor != 1]
+            if scaled and {"unit", "units", "in"} & set(words) and words[-1] != "no":
+                raise InputError(
+                    f"line {line} speaks of {scaled[0].symbol}. Put the unit in the column's name."
+                )
 
     def read(self, columns: Sequence[Column]) -> list[Series]:
         """All have the same times, except in PlotJuggler's files, where an empty cell is no sample."""
@@ -129,17 +143,14 @@ class Log:
     def _cells(self, columns: Sequence[Column], sparse: bool) -> tuple[Array, list[list[str]], Array]:
         """Each row's line, the clock's cells, and the columns' numbers."""
         table, rows = self._table, self._table.rows()
-        lines, blocks, marks = list[int](), [], dict[str, str]()
+        lines, blocks, marks = list[int](), [], Marks(table.delimiter)
         stamps: list[list[str]] = [[] for _ in self._clock.columns]
+        numeric = [*self._clock.columns, *(column.place for column in columns)]
+        if sparse:
+            rows = (row for row in rows if any(row[1][column.place] for column in columns))
         while block := list(islice(rows, _AT_ONCE)):
-            if sparse and not (
-                block := [row for row in block if any(row[1][each.place] for each in columns)]
-            ):
-                continue
-            places, cells = (
-                [line for line, _ in block],
-                list(map(list, zip(*(row for _, row in block), strict=True))),
-            )
+            places = [line for line, _ in block]
+            cells = {place: [row[place] for _, row in block] for place in (*numeric, *self._joint_names)}
             for holder in self._joint_names:
                 check_same_joints(places, cells[holder], table.sample[0][1][holder])
             for stamp, place in zip(stamps, self._clock.columns, strict=True):
@@ -147,14 +158,10 @@ class Log:
             blocks.append(np.column_stack([numbers_in(cells[column.place]) for column in columns]))
             for column, values in zip(columns, blocks[-1].T, strict=True):
                 self._check(column.place, places, cells[column.place], values, sparse)
-            for place in (*self._clock.columns, *(column.place for column in columns)):
-                _note_marks(marks, places, cells[place])
+            for place in numeric:
+                marks.note(places, cells[place])
             lines += places
-        if len(marks) > 1:
-            raise InputError(
-                f"it mixes decimal marks: {marks['.']} and {marks[',']}. "
-                "Use one, and no thousands separators."
-            )
+        marks.check()
         if len(lines) < 2:
             raise InputError(f"the columns {[column.name for column in columns]} need two or more values.")
         return np.array(lines), stamps, np.concatenate(blocks)
@@ -184,22 +191,6 @@ class Log:
 
 def _says_no_more(column: Column) -> bool:
     return not words_of(re.sub(r"[(\[].*?[)\]]", "", column.detail))
-
-
-def _note_marks(marks: dict[str, str], lines: list[int], cells: list[str]) -> None:
-    """Keep one example of each decimal mark."""
-    text = "\n".join(cells)
-    if ":" in text or re.search(r"\.\d\d?\.", cells[0]):  # a date
-        return
-    for mark in filter(text.__contains__, {".", ","} - marks.keys()):
-        marked = [(line, cell) for line, cell in zip(lines, cells, strict=True) if mark in ungrouped(cell)]
-        grouping = all(re.fullmatch(r"-?[1-9]\d{0,2}[.,]\d{3}", cell) for _, cell in marked)
-        if marked and grouping and re.search(r"(?m)^-?\d{3}$", text):
-            raise InputError(
-                f"{marked[0][1]!r} on line {marked[0][0]} may count thousands. Save it without the mark."
-            )
-        if marked:
-            marks[mark] = f"{marked[0][1]!r} on line {marked[0][0]}"
 
 
 def _series(lines: Array, times: Array, values: Array) -> list[Series]:

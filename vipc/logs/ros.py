@@ -4,7 +4,7 @@ import re
 from dataclasses import replace
 
 from vipc.errors import InputError
-from vipc.logs.cells import is_remark
+from vipc.logs.cells import is_remark, is_value
 from vipc.logs.table import Table
 
 _NUMBERED = re.compile(r"(.*?)(position|velocity|effort)[_./\[]?(\d+)\]?")
@@ -37,7 +37,9 @@ def _joint_state_header(table: Table) -> list[str]:
     cells = table.sample[0][1]
     joints = sum(map(is_remark, cells[3:]))
     quantities, rest = divmod(len(cells) - 3 - joints, joints or 1)
-    if not (joints and cells[0].isdigit() and cells[1].isdigit() and 1 <= quantities <= 3 and not rest):
+    if not (cells[3:] and cells[0].isdigit() and cells[1].isdigit() and not is_value(cells[2])):
         return table.names
+    if not (joints and 1 <= quantities <= 3 and not rest):  # another message with a stamp
+        return ["sec", "nanosec", "frame_id", *(f"column {place + 1}" for place in range(3, len(cells)))]
     kinds = ("name", "position", "velocity", "effort")[: 1 + quantities]
     return ["sec", "nanosec", "frame_id", *(f"{kind}{place}" for kind in kinds for place in range(joints))]

@@ -1,20 +1,21 @@
-"""Find the table in a text: its delimiter, its header and its first row."""
+"""Find the table in a text: its delimiter, its first row and its last."""
 
 import csv
 import io
 import re
 import reprlib
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from itertools import chain, islice, pairwise
 
 import numpy as np
 
 from vipc.errors import InputError
-from vipc.logs.cells import Row, is_remark, is_value, numbers_in
+from vipc.logs.cells import Row, is_remark, is_value
+from vipc.logs.header import find_header, is_header, numbers_the_columns
 from vipc.logs.serial import is_serial, serial_rows
-from vipc.logs.units import names_time, unit_spelled
+from vipc.logs.units import UNITS, names_time
 
 SAMPLE = 1000  # lines from which the layout is judged
 _DELIMITERS = ";\t,| "
@@ -23,11 +24,16 @@ _COMMENT = re.compile(r"#(?![A-Z/0]+[!?]?$)|//")  # but no spreadsheet error suc
 
 @dataclass(frozen=True)
 class Table:
-    """`names` has one entry per column, which may be empty. `sample` holds the first rows."""
+    """`names` has one entry per column, which may be empty. `sample` holds the first rows.
+
+    `titles` are the lines above the data that are not the header.
+    """
 
     names: list[str]
     sample: list[Row]
     rows: Callable[[], Iterator[Row]]
+    titles: list[Row]
+    delimiter: str
 
     def cells(self, column: int) -> list[str]:
         """Of the sample."""
@@ -51,10 +57,15 @@ def find_table(text: str) -> Table:
     first = next((place for place, (_, cells) in enumerate(rows) if _starts_data(cells, key)), None)
     if first is None:
         raise InputError("it needs two or more rows, each with a time and one position per joint.")
-    names, first = _header(rows, first, key, width)
-    body = [row for row in rows[first:] if not _COMMENT.match(row[1][0])]
-    if not names and len(body) > 1 and _numbers_the_columns(body):
-        body = body[1:]
+    names, head, below = find_header(rows[:first], key, width)
+    # Below the header, a row with a number is data, and its faults must show.
+    body = [row for row in rows[below:] if _is_data(row[1])]
+    if (
+        not names
+        and len(body) > 1
+        and (numbers_the_columns(body) or len(body[0][1]) < min(map(len, typical)))
+    ):
+        body = body[1:]  # or the end of a line that was sent before the logging began
     (start, top), *_ = body or [(0, [])]
     names = names or [""] * len(top)
     unused = [column for column, name in enumerate(names) if not name and not any(top[column : column + 1])]
@@ -62,7 +73,20 @@ def find_table(text: str) -> Table:
     def data_rows() -> Iterator[Row]:
         return _squared((row for row in source() if row[0] >= start), len(names), unused, text.endswith("\n"))
 
-    return Table(names, list(islice(data_rows(), SAMPLE)), data_rows)
+    table = Table(
+        names, list(islice(data_rows(), SAMPLE)), data_rows, rows[:head] + rows[below:first], delimiter
+    )
+    return _with_units_from_cells(table)
+
+
+def _with_units_from_cells(table: Table) -> Table:
+    """A column that repeats one unit, as in 0.5,deg, belongs to the column before it."""
+    names = list(table.names)
+    for column in range(1, len(names)):
+        texts = set(table.cells(column))
+        if len(texts) == 1 and len(unit := texts.pop()) > 1 and unit.lower() in UNITS:
+            names[column - 1] += f" ({unit})"
+    return replace(table, names=names)
 
 
 def _rows(text: str, delimiter: str) -> Iterator[Row]:
@@ -87,69 +111,15 @@ def _is_data(cells: list[str]) -> bool:
 
 
 def _starts_data(cells: list[str], key: int) -> bool:
-    is_header = _is_header(cells) and any(map(names_time, cells))
-    return _is_data(cells) and is_value("".join(cells[key : key + 1])) and not is_header
-
-
-def _is_header(cells: list[str]) -> bool:
-    """Numbers may stand for names only if they count, as in time,1,2."""
-    values = [cell for cell in cells if is_value(cell)]
-    counting = any(values == list(map(str, range(start, start + len(values)))) for start in (0, 1))
-    return len(cells) > 1 and counting
-
-
-def _header(rows: list[Row], first: int, key: int, width: int) -> tuple[list[str], int]:
-    """The names, with any row of units joined to them, and the place of the first row of data."""
-    above = {place: _uncommented(cells, width) for place, (_, cells) in enumerate(rows[:first])}
-    found = [place for place, cells in above.items() if _is_header(cells)]
-    fitting = [place for place in found if len(above[place]) >= width]
-    timed = [place for place in found if any(map(names_time, above[place]))]
-    if not fitting and not timed:
-        return [], first
-    place = (fitting or timed)[-1]
-    if place - 1 in found and _is_units(above[place], above[place - 1], key):
-        place -= 1
-    names = above[place]
-    if place + 1 < first and _is_units(above[place + 1], names, key):
-        place += 1
-        units = [unit.strip("()[]") for unit in above[place]] + [""] * len(names)
-        names = [f"{name} ({unit})" if unit else name for name, unit in zip(names, units, strict=False)]
-    # Below the header, a row with a number is data, and its faults must show.
-    return names, next(row for row in range(place + 1, first + 1) if _is_data(rows[row][1]))
-
-
-def _uncommented(cells: list[str], width: int) -> list[str]:
-    if cells[0] == "#":  # a word of its own, unless it heads the rows' numbers
-        return cells[1:] if len(cells) != width else ["row", *cells[1:]]
-    return [re.sub(r"^(#|//) *", "", cells[0]), *cells[1:]]
-
-
-def _is_units(cells: list[str], names: list[str], key: int) -> bool:
-    if len(cells) > len(names) or any(map(is_value, cells)):
-        return False
-    units = [unit_spelled(cell.strip("()[]")) for cell in cells if cell]
-    timed = "" in cells[key : key + 1] or any(unit and unit.kind == "time" for unit in units)
-    return timed and (any(map(names_time, names)) or all(units))
-
-
-def _numbers_the_columns(rows: list[Row]) -> bool:
-    """A data frame without names is headed 0,1,2. That is no sample unless the rows go on from it."""
-    first, *others = (cells for _, cells in rows[:30])
-    counting = list(map(str, range(len(first))))
-    if first == ["", *counting[:-1]]:
-        return True
-    others = [cells for cells in others if len(cells) == len(first)]
-    if first != counting or len(others) < 3:
-        return False
-    steps = np.diff([numbers_in(cells) for cells in (first, *others)], axis=0)
-    return bool(steps[0, 0] <= 0 or (np.abs(steps[0]) > 10 * np.abs(steps[1:]).max(axis=0)).any())
+    heads = is_header(cells) and any(map(names_time, cells))
+    return _is_data(cells) and is_value("".join(cells[key : key + 1])) and not heads
 
 
 def _squared(rows: Iterable[Row], width: int, unused: list[int], ends_its_line: bool) -> Iterator[Row]:
-    """Rows of one width, without comments."""
+    """Rows of one width, without comments and a device's messages."""
     for (line, cells), following in pairwise(chain(rows, [(0, [])])):
         cut_short = not following[1] and not ends_its_line and len(cells) < width  # the logger was unplugged
-        if cut_short or _COMMENT.match(cells[0]):
+        if cut_short or _COMMENT.match(cells[0]) or (len(cells) == 1 and is_remark(cells[0])):
             continue
         cells = cells + [""] * (width - len(cells))
         if len(cells) > width or any(cells[column] for column in unused):

@@ -59,7 +59,7 @@ UNITS = (
             "rad radian": 1.0,
             "mrad milliradian": constants.milli,
             "urad μrad microradian": constants.micro,
-            "deg ° o degree": constants.degree,  # a masculine ordinal, often typed for °, normalizes to "o"
+            "deg ° o degree degré grado gradi": constants.degree,  # a masculine ordinal, often typed for °, normalizes to "o"
             "cdeg centidegree": constants.centi * constants.degree,
             "mdeg millidegree": constants.milli * constants.degree,
             "arcmin": constants.arcmin,
@@ -83,8 +83,12 @@ UNITS = (
 _ONLY_IN_BRACKETS = {*"adknvwo-", "day", "bar", "turn", "rotation", "mn", "ma"}
 # Within a name, other units are more often something else, as in min_angle or rev_1.
 _ANYWHERE = {"ms", "us", "ns", "mm", "cm", "um", "deg", "rad", "mrad"}
-# Only the device knows what these are in SI, and "in" may also mean an input.
-_UNKNOWN = re.compile(r"(count|cnt|tick|step|pulse|pixel|cycle)s|count|cnt|tick|px|lsb|adc|pct|percent|%|in")
+# Only the device knows what these are in SI.
+# "in" may mean an input, and "grad" a degree or a gon.
+_UNKNOWN = re.compile(
+    r"(count|cnt|tick|step|pulse|pixel|cycle)s|count|cnt|tick"
+    r"|px|lsb|adc|pct|percent|%|in|grad"
+)
 _BRACKETED = re.compile(r"[(\[{]\s*(?:in )?([^()\[\]{}]*?)\s*[)\]}]")
 _TIME_WORDS = {"time", "timestamp", "stamp", "datetime", "elapsed", "uptime", "millis", "micros"}
 _STEMS = "timestamp|time|elapsed|t|angle|position|pos|distance|dist|theta|x|y|z|q"

@@ -62,6 +62,14 @@ class Linkage:
         """One attribute of every controlled joint, such as "effort"."""
         return np.array([getattr(joint, attribute) for joint in self.joints])
 
+    def carried_masses(self) -> Array:
+        """Per segment, its own mass and that of all beyond it."""
+        masses = np.array([segment.link.mass for segment in self.segments])
+        for index in reversed(self.order):
+            if (parent := self.segments[index].parent) >= 0:
+                masses[parent] += masses[index]
+        return masses
+
     def reflected(self, values: Any, power: int) -> Array:
         """Per controlled joint, the sum of the segments' values, each times a power of its gear ratio."""
         drivers, ratios = zip(*((segment.driver, segment.ratio) for segment in self.segments), strict=True)
@@ -84,7 +92,11 @@ def linkage_of(
     names = controlled_joints(robot, joints)
     positions = home_positions(robot, names, home, ready or {})
     moving = {name: Mimic(name) for name in names}
-    moving |= {name: mimic for name, mimic in followers(robot, names).items() if mimic.leader in moving}
+    moving |= {
+        name: mimic
+        for name, mimic in followers(robot, names).items()
+        if mimic.leader in moving and mimic.multiplier
+    }
     index = {name: i for i, name in enumerate(moving)}
     # For each link: the segment that it belongs to, and its pose in that segment's frame.
     placed = {robot.root: (-1, np.eye(4))}

@@ -119,10 +119,7 @@ class RigidBodyModel(MechanicalModel):
         mass = self.mass_matrix(linkage.home)
         _check_inertia(linkage, mass)
         masses = self.mass_scale * np.array([segment.link.mass for segment in linkage.segments])
-        carried = masses.copy()
-        for joint in reversed(linkage.order):
-            if linkage.segments[joint].parent >= 0:
-                carried[linkage.segments[joint].parent] += carried[joint]
+        carried = self.mass_scale * linkage.carried_masses()
         # A joint is built for about the weight that it carries, held at its radius of gyration.
         friction = np.minimum(
             0.5 * GRAVITY * np.sqrt(mass.diagonal() * linkage.reflected(carried, 2)),

@@ -12,7 +12,7 @@ from vipc.checks import Array
 from vipc.errors import InputError
 
 NEWEST = (1, 2)
-_COMMENT = re.compile(rb"<!--.*?(?:-->|\Z)", re.DOTALL)  # XML forbids "--" inside one
+_COMMENT = re.compile(rb"<!--.*?(?:-->|\Z)|<!\[CDATA\[.*?(?:]]>|\Z)", re.DOTALL)  # XML forbids "--" in one
 _BARE_AMPERSAND = re.compile(rb"&(?!(?:amp|lt|gt|quot|apos|#\w+);)")
 _TOUCHING_ATTRIBUTES = re.compile(rb'(="[^"<]*")(?=\w+=")')
 

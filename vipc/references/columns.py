@@ -10,6 +10,7 @@ from vipc.logs.units import words_of
 
 _NOT_POSITION = {
     *("velocity", "velocities", "vel", "speed", "dq", "qd", "acceleration", "accelerations", "accel", "acc"),
+    *("omega", "dot", "xdot", "qdot", "thetadot", "v", "vx", "vy", "vz", "rpm", "rate"),
     *("effort", "torque", "tau", "force", "current", "voltage", "pwm", "temperature", "temp", "error"),
 }
 _ANGLE = {"angle", "theta", "phi", "psi", "yaw", "pitch", "roll", "heading", "azimuth", "bearing"}

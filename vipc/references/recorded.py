@@ -99,6 +99,8 @@ def read_recording(
             timed_positions(times, values)
             if axes[place].kind == "angle" if axes and axes[place].kind else is_angle(log, column):
                 series[place] = Series(times, unwrapped(values))
+                if not log.unit(column) and unwrapped(radians := np.radians(values)) is not radians:
+                    raise InputError(f"column {column.name!r} wraps around at 360. Put (deg) in its name.")
     return _made(series, smooth, os.fspath(path), not log.states_time_unit)
 
 
@@ -116,4 +118,5 @@ def unwrapped(angles: Array) -> Array:
         return angles
     # In a short table, such a step may as well be meant.
     usual = 3 * steps[~wraps].max() if len(angles) >= FEWEST_ROWS else 1.5 * np.median(steps[~wraps])
+    usual *= np.median(steps[~wraps]) < TURN / 4
     return np.unwrap(angles) if (TURN - steps[wraps] <= usual).all() else angles

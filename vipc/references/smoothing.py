@@ -10,11 +10,11 @@ from vipc.references.curves import Nodes, held_back
 
 DEGREE = 5  # so that the acceleration is smooth too
 FEWEST_TO_SMOOTH = 30  # rows; in fewer, noise cannot be told from motion
-OVERSHOOT = (0.001, 0.02)  # of the data's range: how far a curve may pass two rows, at rest and at a turn
-SLOW_ROWS, MOST_NOISE = (
-    0.25,
-    0.1,
-)  # in rows this many seconds apart, more than this share of the range is meant
+# Shares of the data's range by which a curve may pass two rows:
+AT_REST, IN_MOTION, AT_A_PEAK = 0.001, 0.02, 0.08  # the last allows for a sine with six rows a cycle
+MOST_NOISE = 0.1  # of the range. In rows that are SLOW_ROWS seconds apart, whatever is larger is meant
+SLOW_ROWS = 0.11
+LONGEST_HOLD = 0.25  # seconds for which a sensor repeats its last reading
 NOISE_ROWS = 201  # around a row, from which its noise is judged
 
 
@@ -28,8 +28,35 @@ def smoothed(times: Array, positions: Array) -> list[Nodes]:
     if len(times) < FEWEST_TO_SMOOTH:
         return through(times, positions)
     resolutions = np.array([_resolution(column) for column in positions.T])
-    splines = _least_squares(times, positions, resolutions)
-    return [_fenced(times, *each) for each in zip(positions.T, splines, resolutions, strict=True)]
+    samples = [_without_holds(times, column) for column in positions.T]
+    whole = [joint for joint, (kept, _) in enumerate(samples) if kept is times]
+    # One factorization serves all columns that have the same times.
+    splines = dict(
+        zip(
+            whole,
+            _least_squares(times, positions[:, whole], resolutions[whole]) if whole else (),
+            strict=True,
+        )
+    )
+    return [_fenced(*each, splines.get(joint), resolutions[joint]) for joint, each in enumerate(samples)]
+
+
+def _without_holds(times: Array, column: Array) -> tuple[Array, Array]:
+    """A sensor that is slower than the log repeats its reading, which counts once, in the middle."""
+    first = np.flatnonzero(np.diff(column, prepend=np.nan))
+    last = np.append(first[1:] - 1, len(column) - 1)
+    held = (last > first) & (times[last] - times[first] <= LONGEST_HOLD)
+    steps = np.abs(np.diff(column[first]))
+    # An encoder's stairs are one count high, and the fit takes them for noise.
+    if held.sum() < 10 or np.median(last - first) < 4 or steps.max() < 1.5 * steps.min():
+        return times, column
+    others = ~np.repeat(held, last - first + 1)
+    t, order = np.unique(np.append(times[others], (times[first] + times[last])[held] / 2), return_index=True)
+    q = np.append(column[others], column[first][held])[order]
+    slopes = (np.diff(q) / np.diff(t))[[0, -1]]
+    ends = q[[0, -1]] + slopes * (times[[0, -1]] - t[[0, -1]])
+    t, order = np.unique(np.append(t, times[[0, -1]]), return_index=True)
+    return t, np.append(q, ends)[order]
 
 
 def _through(times: Array, column: Array, allowance: Array) -> Nodes:
@@ -44,13 +71,22 @@ def _allowance(times: Array, column: Array) -> Array:
     """Per pair of rows. A parabola passes them by at most an eighth of its range over thrice their span."""
     spacing = np.diff(times)
     around = np.interp([times[:-1] - spacing, times[:-1], times[1:], times[1:] + spacing], times, column)
-    return np.clip(np.ptp(around, axis=0) / 4, *np.multiply(OVERSHOOT, np.ptp(column)))
+    before, after = around[1] - around[0], around[3] - around[2]
+    size = np.ptp(column)
+    even = spacing <= 1.5 * np.minimum(
+        np.append(spacing[0], spacing[:-1]), np.append(spacing[1:], spacing[-1])
+    )
+    at_a_peak = (
+        even * (before * after < 0) * np.minimum(np.minimum(abs(before), abs(after)) / 4, AT_A_PEAK * size)
+    )
+    return np.maximum(at_a_peak, np.clip(np.ptp(around, axis=0) / 4, AT_REST * size, IN_MOTION * size))
 
 
 def _fenced(times: Array, column: Array, spline: Any, resolution: float) -> Nodes:
     """The spline, or fits to the stretches between the jumps and gaps at which it strays."""
     allowance, parts = _allowance(times, column), []
-    ends = column.min() - OVERSHOOT[1] * np.ptp(column), column.max() + OVERSHOOT[1] * np.ptp(column)
+    margin = np.maximum(allowance, IN_MOTION * np.ptp(column)) + resolution / 2
+    ends = np.array([column.min() - margin, column.max() + margin])
     waiting = [(0, len(times), spline)]
     while waiting:
         first, end, spline = waiting.pop()
@@ -61,14 +97,14 @@ def _fenced(times: Array, column: Array, spline: Any, resolution: float) -> Node
             np.diff(t).mean() > SLOW_ROWS and np.std(q - spline(t)) > MOST_NOISE * np.ptp(q)
         ):
             parts.append(_through(t, q, allowed))
-        elif cuts := _cuts(Nodes.on(spline, t), q, allowed + resolution, ends):
+        elif cuts := _cuts(Nodes.on(spline, t), q, allowed + resolution, ends[:, first : end - 1]):
             waiting += [(first + start, first + stop, None) for start, stop in pairwise([0, *cuts, len(t)])]
         else:
             parts.append(Nodes.on(spline, np.unique(spline.t)))
-    return _joined(sorted(parts, key=lambda part: part.time[0]), np.ptp(column) * OVERSHOOT[0])
+    return _joined(sorted(parts, key=lambda part: part.time[0]), IN_MOTION * np.ptp(column))
 
 
-def _cuts(fit: Nodes, column: Array, allowance: Array, ends: tuple[float, float]) -> list[int]:
+def _cuts(fit: Nodes, column: Array, allowance: Array, ends: Array) -> list[int]:
     """The rows before which to cut: near each place where the fit strays, at its likeliest cause."""
     from scipy.ndimage import maximum_filter1d, median_filter
 

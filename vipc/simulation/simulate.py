@@ -72,7 +72,7 @@ def simulate(env: Any, controller: Any, seed: int | None = 0, *, record: bool = 
 
     Args:
         env: a vipc environment. A controller from `make_controller` works through its wrappers.
-        controller: any object with `reset()` and a call, or a name or policy for `make_controller`.
+        controller: any object with `reset()` and a call, or a name, class or policy for `make_controller`.
         record: keep a built-in controller's beliefs, errors, F and learned values in `Run.trace`.
     """
     return trial(env, controller, seed, record).run
@@ -83,11 +83,11 @@ def trial(
 ) -> Trial:
     """`longest` is the most samples to run of a loop that is linear."""
     inner = tracking_env(env)
-    if isinstance(controller, str | os.PathLike) or is_policy(controller):
+    if isinstance(controller, str | os.PathLike | type) or is_policy(controller):
         controller = make_controller(controller, env)
     elif is_from_task(controller):
         controller = fitted(controller, env)
-    if not callable(controller) or not hasattr(controller, "reset") or isinstance(controller, type):
+    if not callable(controller) or not hasattr(controller, "reset"):
         raise InputError(f"A controller is an object with reset() and a call, got {controller!r}.")
     built_in = type(untranslated(controller)) is Controller
     if record and not built_in:
@@ -133,6 +133,10 @@ def trial(
     loop = Sequel(env, controller, observation, info, round(inner.dt / env.unwrapped.dt))
     ending = Ending(loop, len(samples), seed, reached=not pending)
     reason = verdict(motion, poles, ending)
+    if bare is None and failed and (suspects := _unknown_wrappers(env)):
+        reason += (
+            f", or the wrapper {' or '.join(type(each).__name__ for each in suspects)} terminated the episode"
+        )
     run = Run(
         "diverged" if reason else "ok",
         reason,
@@ -145,8 +149,12 @@ def trial(
     return Trial(run, poles, ending)
 
 
+def _unknown_wrappers(env: Any) -> list[Any]:
+    return [each for each in wrappers_of(env) if type(each) not in FAITHFUL]
+
+
 def _check_clock(env: Any, expected: float, dt: float) -> None:
-    suspects = [each for each in wrappers_of(env) if type(each) not in FAITHFUL]
+    suspects = _unknown_wrappers(env)
     if suspects and env.unwrapped.time and abs(env.unwrapped.time - expected) > dt:
         others = "".join(f"or {type(each).__name__} " for each in suspects[1:])
         raise refusal(

@@ -3,7 +3,7 @@
 import sys
 import warnings
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager, suppress
+from contextlib import closing, contextmanager, suppress
 from dataclasses import asdict, dataclass, replace
 from functools import partial
 from typing import Any
@@ -27,7 +27,7 @@ from vipc.simulation.threads import exclusive, one_blas_thread
 from vipc.tuning.judge import Judge
 from vipc.tuning.search import Search
 from vipc.tuning.space import required_settings, search_space
-from vipc.wrappers.stack import bare_env
+from vipc.wrappers.stack import rewrapped
 
 OnProgress = Callable[[int, int, float], None]
 
@@ -158,9 +158,7 @@ def tune(
         if not interrupted:
             held_out = _held_out(
                 env,
-                lambda reference, settings: fitted(
-                    build(name, maker, task.following(reference), settings), env
-                ),
+                lambda reference, settings: build(name, maker, task.following(reference), settings),
                 (tuned, given),
                 seed,
                 start,
@@ -175,19 +173,21 @@ def tune(
 def _held_out(
     env: Any, make: Callable[..., Any], settings: tuple[Mapping[str, Any], ...], seed: int, start: float
 ) -> list[float]:
-    inner: TrackingEnv = tracking_env(env)
+    plant: TrackingEnv = env.unwrapped
     totals = np.zeros(len(settings))
     for index, speed in enumerate(HELD_OUT_SPEEDS):
-        other = env  # a wrapper cannot be rebuilt, so only the seed changes under one
-        if bare_env(env) is inner:
-            with suppress(VipcError):  # a faster reference may go on to leave the joint limits
-                other = inner.changed(reference=Retimed(inner.reference, speed))
-        for column, each in enumerate(settings):
-            totals[column] += (
-                simulate(other, make(tracking_env(other).reference, each), seed + 1 + index).after(start).mae
-            )
-        if other is not env:
-            other.close()
+        try:
+            retimed = plant.changed(reference=Retimed(plant.reference, speed))
+        except VipcError:  # a faster reference may go on to leave the joint limits
+            retimed = plant.changed()
+        with closing(retimed):
+            try:
+                other = rewrapped(env, retimed)
+            except TypeError:  # a wrapper that cannot be copied
+                return [np.nan] * len(settings)
+            for column, each in enumerate(settings):
+                controller = fitted(make(retimed.reference, each), other)
+                totals[column] += simulate(other, controller, seed + 1 + index).after(start).mae
     return (totals / len(HELD_OUT_SPEEDS)).tolist()
 
 

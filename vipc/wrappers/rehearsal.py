@@ -2,7 +2,7 @@
 
 import copy
 from collections.abc import Mapping, Sequence
-from contextlib import closing
+from contextlib import AbstractContextManager, closing
 from typing import Any, NamedTuple
 
 import gymnasium as gym
@@ -54,6 +54,17 @@ class _StandIn(gym.Wrapper[Any, Any, Any, Any]):
         return copy.deepcopy(self.shown), 0.0, False, False, dict(self._info)
 
 
+def _copy_of(plant: Any) -> AbstractContextManager[Any]:
+    own = copy.deepcopy(plant, {id(plant.reference): plant.reference})
+    own.render_mode = None if own.render_mode == "human" else own.render_mode
+    return closing(own)
+
+
+def first_observation(plant: Any) -> Array:
+    with _copy_of(plant) as own:
+        return own.reset(seed=0)[0]
+
+
 def rehearse(wrapper: Any, observations: Sequence[Any], actions: Sequence[Any], hold: int = 1) -> Rehearsal:
     """Give it each observation from below and each action from above, for `hold` steps in a row.
 
@@ -61,8 +72,7 @@ def rehearse(wrapper: Any, observations: Sequence[Any], actions: Sequence[Any], 
     """
     plant = wrapper.unwrapped
     try:
-        with closing(copy.deepcopy(plant, {id(plant.reference): plant.reference})) as own:
-            own.render_mode = None if own.render_mode == "human" else own.render_mode
+        with _copy_of(plant) as own:
             stand_in = _StandIn(own, wrapper.env)
             actor = copy.deepcopy(wrapper, {id(plant): own, id(wrapper.env): stand_in})
             return _act(actor, stand_in, observations, actions, hold, plant.steps)

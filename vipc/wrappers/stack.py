@@ -1,5 +1,6 @@
 """The wrappers around an environment, and the clock that they leave it with."""
 
+import copy
 import weakref
 from typing import Any
 
@@ -36,6 +37,7 @@ _SINGLE_STEPS = (
     gym.ObservationWrapper.step,
     gym.RewardWrapper.step,
 )
+_PLAIN_RESETS = (gym.Wrapper.reset, gym.ObservationWrapper.reset)
 _repeats: weakref.WeakKeyDictionary[Any, int] = weakref.WeakKeyDictionary()
 
 
@@ -51,6 +53,17 @@ def bare_env(env: Any) -> Any:
     return env
 
 
+def rewrapped(env: Any, plant: Any) -> Any:
+    """Another plant in copies of the wrappers that matter to the loop."""
+    copies = {id(env.unwrapped): plant}
+    for wrapper in reversed(wrappers_of(env)):
+        if type(wrapper) in PASSIVE and type(wrapper) is not gym.wrappers.TimeLimit:
+            copies[id(wrapper)] = plant
+        else:
+            plant = copy.deepcopy(wrapper, copies)
+    return plant
+
+
 def is_plain_loop(env: Any) -> bool:
     """Whether every wrapper leaves observations and actions alone, so that the loop's poles are known."""
     return all(type(wrapper) in PASSIVE for wrapper in wrappers_of(env))
@@ -58,7 +71,8 @@ def is_plain_loop(env: Any) -> bool:
 
 def repeat_of(wrapper: Any) -> int:
     """How many steps it takes of the environment inside for one of its own."""
-    if type(wrapper) in FAITHFUL or type(wrapper).step in _SINGLE_STEPS:
+    kind = type(wrapper)
+    if kind in FAITHFUL or (kind.step in _SINGLE_STEPS and kind.reset in _PLAIN_RESETS):
         return 1
     if wrapper not in _repeats:
         observations, actions = (
@@ -70,7 +84,7 @@ def repeat_of(wrapper: Any) -> int:
         except CannotRehearseError:  # `simulate` checks the clock after a run
             _repeats[wrapper] = 1
     if not _repeats[wrapper]:
-        raise refusal(wrapper, "takes a changing number of the plant's steps, so the loop has no clock")
+        raise refusal(wrapper, "takes a changing number of the plant's steps, or some at a reset")
     return _repeats[wrapper]
 
 
@@ -97,7 +111,7 @@ def as_ticked(env: Any) -> Any:
 def refusal(wrapper: Any, reason: str) -> InputError:
     return InputError(
         f"The wrapper {getattr(wrapper, 'stands_for', type(wrapper).__name__)} {reason}. Take it off, or "
-        "call the controller in a loop of your own, with measurements and actions in the plant's units."
+        "make the controller for env.unwrapped, and give it measurements in the plant's units yourself."
     )
 
 

@@ -16,11 +16,15 @@ import numpy as np
 from vipc.checks import Array
 from vipc.errors import InputError
 from vipc.models.task import Task
-from vipc.wrappers.rehearsal import CannotRehearseError, flat, rehearse
+from vipc.wrappers.rehearsal import CannotRehearseError, first_observation, flat, rehearse
 from vipc.wrappers.stack import FAITHFUL, at_rest, refusal, wrappers_of
 
 EXACT = 1e-5  # of a signal's swing; float32 passes
-HELD, HOLD = 5, 100  # instants that are held for so many steps, so that delays and filters settle
+# Shares of a signal's swing that are held for HOLD steps, so that delays and filters settle. Each comes
+# twice, as a fault that lasts for part of the episode does not change a signal's meaning.
+LEVELS, HOLD = np.array([1, -1, 0.4, -0.4] * 2), 100
+HELD = slice(0, 1 + len(LEVELS))  # the first instant is the episode's start, which a wrapper may remember
+BEND = 0.03  # of a measurement's swing, by which an imperfection may leave a straight line
 OFFSET = 0.1  # of a signal's swing, by which an imperfection may shift it
 SENSOR_ERROR = 0.25  # the share by which an imperfection may scale a measurement
 MOTOR_GAINS = (0.1, 2.0)  # between which it may scale an action
@@ -69,7 +73,7 @@ class Translation:
 def translation_of(env: Any, task: Task) -> Translation:
     found = Translation(env.observation_space, env.action_space)
     if unknown := [each for each in reversed(wrappers_of(env)) if type(each) not in FAITHFUL]:
-        reader = _Reader(found, task, env.unwrapped.observation_space.shape[0])
+        reader = _Reader(found, task, first_observation(env.unwrapped))
         for wrapper in unknown:
             reader.read(wrapper)
         reader.finish()
@@ -79,24 +83,27 @@ def translation_of(env: Any, task: Task) -> Translation:
 class _Reader:
     """Carries trial signals outward through the wrappers, and fills in a `Translation`."""
 
-    def __init__(self, found: Translation, task: Task, size: int) -> None:
+    def __init__(self, found: Translation, task: Task, first: Array) -> None:
+        size = len(first)
         self._found, self._outputs = found, task.outputs
         self._random, scales = np.random.default_rng(0), task.scales
-        self._count = 2 * max(size, task.inputs) + 16
+        self._count = 2 * max(size, task.inputs) + 24
         center, swing = np.zeros(task.outputs), scales.outputs
         center[task.tracked] = task.origin
         if size > task.outputs:  # the reference and its derivatives follow
             center = np.concatenate([center, task.origin, np.zeros(2 * task.joints)])
             swing = np.concatenate([swing, *(scales.size * scales.pace**order for order in range(3))])
         self._measurements = center + swing * self._draw(size)
+        self._measurements[0] = first
         self._shown: list[Any] = list(self._measurements)
         self._passed: list[Any] = list(scales.authority / 2 * self._draw(task.inputs))
 
     def _draw(self, size: int) -> Array:
         """Of either sign, and never near zero."""
-        return self._random.uniform(0.3, 1, (self._count, size)) * self._random.choice(
-            [-1, 1], (self._count, size)
-        )
+        signs = self._random.choice([-1, 1], (self._count, size))
+        draws = signs * self._random.uniform(0.3, 1, signs.shape)
+        draws[HELD][1:] = np.outer(LEVELS, signs[0])
+        return draws
 
     def read(self, wrapper: Any) -> None:
         found = self._found
@@ -111,7 +118,7 @@ class _Reader:
         actions = self._trial_actions(wrapper.action_space) if new_actions else self._passed
         try:
             shown, passed, _ = rehearse(wrapper, self._shown, actions)
-            settled = cache(lambda: rehearse(wrapper, self._shown[:HELD], actions[:HELD], HOLD))
+            settled = cache(lambda: rehearse(wrapper, self._shown[HELD], actions[HELD], HOLD))
             if not self._read_observations(shown, new_observations, lambda: settled().observations):
                 reason = "changes the observation in a way that cannot be undone"
                 found.unreadable = found.unreadable or refusal(wrapper, reason)
@@ -140,11 +147,8 @@ class _Reader:
             self._shown = shown if np.shape(shown[0]) != np.shape(self._shown[0]) else self._shown
             return True
         can_undo = _inverse(self._measurements, after, self._outputs) is not None
-        if not (declared and can_undo) and after.shape == before.shape:
-            middle, swing = before.mean(axis=0), np.ptp(before, axis=0) / 2
-            allowed = SENSOR_ERROR * np.abs(before[:HELD] - middle) + OFFSET * swing
-            if _mostly(np.abs(_settled(settled()) - before[:HELD]) <= allowed):
-                return True
+        if not declared and after.shape == before.shape and _is_sensor_fault(before[HELD][1:], settled()):
+            return True
         self._shown = shown
         return can_undo
 
@@ -166,10 +170,8 @@ class _Reader:
         if inverse:
             gains = 1 / np.linalg.svd(inverse.matrix, compute_uv=False)
             declared |= not MOTOR_GAINS[0] <= gains.min() <= gains.max() <= MOTOR_GAINS[1]
-        if not (declared and inverse) and inner.shape == outer.shape:
-            allowed = (MOTOR_GAINS[1] - 1) * np.abs(outer[:HELD]) + OFFSET * np.ptp(outer, axis=0) / 2
-            if _mostly(np.abs(_settled(settled()) - outer[:HELD]) <= allowed):
-                return True
+        if not declared and inner.shape == outer.shape and _is_motor_fault(outer[HELD][1:], settled()):
+            return True
         self._found.acting += [inverse] if inverse else []
         return inverse is not None
 
@@ -179,7 +181,7 @@ class _Reader:
             return
         found.sensing = _inverse(self._measurements, shown, self._outputs)
         if found.normalizer:
-            reason = "can be undone only if no other wrapper rearranges the observation"
+            reason = "can be undone only if no other wrapper scales or rearranges the observation"
             found.unreadable = found.unreadable or refusal(found.normalizer, reason)
 
 
@@ -193,14 +195,29 @@ def _table(values: list[Any]) -> Array:
     return np.array([flat(value) for value in values])
 
 
-def _settled(held: list[Any]) -> Array:
-    """The mean of the second half of each instant that was held."""
-    return _table(held).reshape(HELD, HOLD, -1)[:, HOLD // 2 :].mean(axis=1)
+def _settled(levels: Array, held: list[Any]) -> tuple[Array, Array, Array]:
+    """Each level once, the mean that it became in the nearer of its two turns, and the noise of that mean."""
+    late = _table(held).reshape(1 + len(LEVELS), HOLD, -1)[1:, HOLD // 2 :]
+    first, second = np.split(late.mean(axis=1), 2)
+    level, noise = levels[: len(first)], np.median(late.std(axis=1), axis=0) / np.sqrt(HOLD / 2)
+    return level, np.where(np.abs(first - level) <= np.abs(second - level), first, second), noise
 
 
-def _mostly(agrees: Array) -> bool:
-    """On every channel. A fault that lasts for part of the episode does not change a signal's meaning."""
-    return bool((agrees.mean(axis=0) > 0.7).all())
+def _is_sensor_fault(levels: Array, held: list[Any]) -> bool:
+    level, found, noise = _settled(levels, held)
+    x, y, swing = level - level.mean(axis=0), found - found.mean(axis=0), np.ptp(level, axis=0) / 2
+    gain = np.divide((x * y).sum(axis=0), (x * x).sum(axis=0), out=np.ones(len(swing)), where=swing > 0)
+    shift = found.mean(axis=0) - level.mean(axis=0)
+    straight = (np.abs(y - gain * x) <= BEND * swing + 4 * noise).all(axis=0)
+    mild = np.abs(gain - 1) * swing <= SENSOR_ERROR * swing + 4 * noise
+    return bool((straight & mild & (np.abs(shift) <= OFFSET * swing + 4 * noise)).all())
+
+
+def _is_motor_fault(levels: Array, held: list[Any]) -> bool:
+    """A dead zone, a lower limit or a dead motor counts too."""
+    level, found, noise = _settled(levels, held)
+    allowed = (MOTOR_GAINS[1] - 1) * np.abs(level) + OFFSET * np.ptp(level, axis=0) / 2 + 4 * noise
+    return bool((np.abs(found - level) <= allowed).all())
 
 
 def _unchanged(before: Array, after: Array) -> bool:

@@ -163,6 +163,11 @@ def test_a_joints_name_is_neither_a_unit_nor_part_of_another(saved):
     assert_motion(vipc.as_reference(path, 3, axes=axes), X, Y, -X)
 
 
+def test_a_unit_is_not_taken_for_a_quantity(saved):
+    path = saved("Time,A,B\n(ms),(mV),(V)\n" + rows("{},{},{}", MS, 1e3 * X, Y))
+    assert_motion(vipc.Recording.from_csv(path), X, Y)
+
+
 def test_plotjugglers_topics_keep_their_own_times(saved):
     path = saved(
         "__time,/a/shoulder,/b/elbow\n" + rows("{},{},\n{},,{}", T, X, T + 1e-4, 0.5 * np.cos(T + 1e-4))

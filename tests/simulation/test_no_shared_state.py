@@ -102,3 +102,13 @@ def test_a_users_generated_function_still_compiles(monkeypatch):
 
     double.__module__ = None
     assert numba.njit(double)(2) == 4
+
+
+def test_a_users_model_may_change():
+    gravity = [-1.0]
+    model = vipc.NonlinearModel(lambda q, v, u: u + gravity[0] * q)
+    env = vipc.make_env("vipc/NonlinearSystem-v0", model=model, dt=0.01, duration=0.05, reference=0)
+    controller = vipc.make_controller("pid", env)
+    assert vipc.simulate(env, controller).status == "ok"
+    gravity[0] = 3e3
+    assert vipc.simulate(env, controller).status == "diverged"

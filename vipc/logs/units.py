@@ -59,7 +59,7 @@ UNITS = (
             "rad radian": 1.0,
             "mrad milliradian": constants.milli,
             "urad μrad microradian": constants.micro,
-            "deg ° o degree degré grado gradi": constants.degree,  # a masculine ordinal, often typed for °, normalizes to "o"
+            "deg ° o degree degré grado gradi": constants.degree,  # the ordinal º normalizes to "o"
             "cdeg centidegree": constants.centi * constants.degree,
             "mdeg millidegree": constants.milli * constants.degree,
             "arcmin": constants.arcmin,

@@ -1,5 +1,6 @@
 """Which columns of a log are the positions of which joints."""
 
+import re
 import reprlib
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -60,7 +61,8 @@ def _by_name(log: Log, name: str, axes: Sequence[Axis]) -> list[Column]:
 
 
 def _may_be_position(column: Column) -> bool:
-    return not _NOT_POSITION & set(words_of(column.detail)) and "/s)" not in column.detail.replace("]", ")")
+    name, _, unit = column.detail.replace("[", "(").partition("(")
+    return not _NOT_POSITION & set(words_of(name)) and not re.search(r"/s|rpm", unit)
 
 
 def _shown(columns: Sequence[Column]) -> list[str]:

@@ -15,6 +15,7 @@ from vipc.controllers.translated import untranslated
 from vipc.envs.base import TrackingEnv
 from vipc.envs.linear import LinearEnv
 from vipc.errors import InputError
+from vipc.models.nonlinear import NonlinearModel
 from vipc.models.task import Task
 from vipc.numerics.program import Program
 from vipc.numerics.system import System
@@ -46,16 +47,22 @@ _pairings: weakref.WeakKeyDictionary[Controller, _Pairing] = weakref.WeakKeyDict
 
 
 def _pair(env: TrackingEnv, controller: Controller, steps: int) -> _Pairing:
-    if not (isinstance(env, LinearEnv) and controller.design.is_linear):  # a user's function may have changed
-        return _Pairing(weakref.ref(env), steps, poles_of(env, controller.design, steps), None)
     known = _pairings.get(controller)
-    if known is None or known.env() is not env or known.steps != steps:
-        system = link(env, controller.design)
-        linked = system, Program(system, ["position", "applied"])
+    if known is None or known.env() is not env or known.steps != steps or _may_change(env, controller):
+        linked = None
+        if isinstance(env, LinearEnv) and controller.design.is_linear:
+            system = link(env, controller.design)
+            linked = system, Program(system, ["position", "applied"])
         known = _pairings[controller] = _Pairing(
             weakref.ref(env), steps, poles_of(env, controller.design, steps), linked
         )
     return known
+
+
+def _may_change(env: TrackingEnv, controller: Controller) -> bool:
+    """Whether the loop's poles depend on a user's function."""
+    own_model = any(isinstance(task.model, NonlinearModel) for task in (env.task, controller.task))
+    return own_model or not (isinstance(env, LinearEnv) or env.reference.fixed)
 
 
 class Trial(NamedTuple):

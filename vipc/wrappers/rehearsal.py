@@ -1,7 +1,7 @@
 """Find out what a wrapper does, by letting a copy of it act on a stand-in for the environment."""
 
 import copy
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from contextlib import AbstractContextManager, closing
 from typing import Any, NamedTuple
 
@@ -98,7 +98,7 @@ def _act(
 
 def flat(value: Any) -> Array:
     """All the numbers of an observation or an action, however it is nested."""
-    if isinstance(value, Mapping):
+    if isinstance(value, dict):
         value = tuple(value[key] for key in sorted(value))
     if isinstance(value, tuple):
         return np.concatenate([flat(part) for part in value])

@@ -66,7 +66,9 @@ class Translation:
         for undo in self.acting:
             action = undo(action)
         if self.acting and self.declares_actions and isinstance(space := self.action_space, gym.spaces.Box):
-            return np.clip(np.reshape(action, space.shape), space.low, space.high).astype(space.dtype)
+            return np.minimum(
+                np.maximum(action.reshape(space.shape), space.low), space.high, dtype=space.dtype
+            )
         return action
 
 

@@ -11,8 +11,8 @@ from importlib import import_module, machinery, metadata, util
 from pathlib import Path
 from typing import Any, NoReturn
 
-from vipc import reads
 from vipc.errors import InputError
+from vipc.reads.observer import importing, unload_if_changed
 
 _loading = threading.RLock()
 
@@ -41,8 +41,8 @@ def _import(source: str) -> Any:
         return import_module(source)
     if not source.endswith(".py") and os.getcwd() not in sys.path:
         sys.path.append(os.getcwd())  # which `python -m` does, and the `vipc` command does not
-    with _loading, reads.importing(source.partition(".")[0]):
-        reads.unload_if_changed()
+    with _loading, importing(source.partition(".")[0]):
+        unload_if_changed()
         return _load_file(Path(source).resolve()) if source.endswith(".py") else import_module(source)
 
 

@@ -28,7 +28,8 @@ from vipc.experiments.report import Progress
 from vipc.experiments.results import Results
 from vipc.experiments.sources import Sources, sources_of
 from vipc.experiments.worker import Job, Outcome, failed, run_job
-from vipc.reads import UNKNOWN, observing, reads_of, state_of
+from vipc.reads.observer import observing, reads_of
+from vipc.reads.states import UNKNOWN, state_of
 
 OTHER_WORKER = "the worker has other code, library versions or files. Give it the same ones, and restart it"
 

@@ -8,7 +8,7 @@ from typing import Any
 
 from vipc.experiments.sources import Sources
 from vipc.files import relative
-from vipc.reads import UNKNOWN, Read, state_of
+from vipc.reads.states import UNKNOWN, Read, state_of
 
 Receipt = dict[str, Any]
 _PATHS = ("source", "file", "folder", "existence")

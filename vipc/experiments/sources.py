@@ -14,7 +14,7 @@ from vipc.controllers import registry
 from vipc.experiments import environments
 from vipc.experiments.cases import Case
 from vipc.plugins import installed
-from vipc.reads import OBSERVABLE, installed_package
+from vipc.reads.libraries import OBSERVABLE, installed_package
 
 
 class Sources(NamedTuple):

@@ -28,7 +28,7 @@ from vipc.experiments.receipts import receipt, still_holds
 from vipc.experiments.report import Progress, Report
 from vipc.experiments.sources import Sources, sources_of
 from vipc.experiments.worker import env_for, failure
-from vipc.reads import observing, reads_of
+from vipc.reads.observer import observing, reads_of
 from vipc.simulation.threads import one_blas_thread
 from vipc.tuning.tune import tune
 

@@ -16,7 +16,7 @@ from vipc.controllers.translated import untranslated
 from vipc.errors import DesignError, VipcError
 from vipc.experiments.cases import Case, Scenario
 from vipc.experiments.environments import make_env
-from vipc.reads import Read
+from vipc.reads.states import Read
 from vipc.simulation.batch import IN_LANES
 from vipc.simulation.effort import EffortMeter
 from vipc.simulation.loops import tracking_env

@@ -9,11 +9,10 @@ from vipc.errors import InputError
 from vipc.logs.log import Column, Log
 from vipc.logs.units import words_of
 
-_NOT_POSITION = {
-    *("velocity", "velocities", "vel", "speed", "dq", "qd", "acceleration", "accelerations", "accel", "acc"),
-    *("omega", "dot", "xdot", "qdot", "thetadot", "v", "vx", "vy", "vz", "rpm", "rate"),
-    *("effort", "torque", "tau", "force", "current", "voltage", "pwm", "temperature", "temp", "error"),
-}
+_NOT_POSITION = re.compile(
+    r"vel(ocity|ocities)?|speed|omega|rpm|rate|dq|qd|v[xyz]?|(x|q|theta)?dot|acc(el|elerations?)?"
+    r"|effort|torque|tau|force|current|voltage|pwm|temp(erature)?|error"
+)
 _ANGLE = {"angle", "theta", "phi", "psi", "yaw", "pitch", "roll", "heading", "azimuth", "bearing"}
 
 
@@ -62,7 +61,7 @@ def _by_name(log: Log, name: str, axes: Sequence[Axis]) -> list[Column]:
 
 def _may_be_position(column: Column) -> bool:
     name, _, unit = column.detail.replace("[", "(").partition("(")
-    return not _NOT_POSITION & set(words_of(name)) and not re.search(r"/s|rpm", unit)
+    return not any(map(_NOT_POSITION.fullmatch, words_of(name))) and not re.search(r"/s|rpm", unit)
 
 
 def _shown(columns: Sequence[Column]) -> list[str]:

@@ -1,8 +1,8 @@
 """Find out what a wrapper does, by letting a copy of it act on a stand-in for the environment."""
 
 import copy
-from collections.abc import Sequence
-from contextlib import AbstractContextManager, closing
+from collections.abc import Iterator, Sequence
+from contextlib import closing, contextmanager
 from typing import Any, NamedTuple
 
 import gymnasium as gym
@@ -54,10 +54,15 @@ class _StandIn(gym.Wrapper[Any, Any, Any, Any]):
         return copy.deepcopy(self.shown), 0.0, False, False, dict(self._info)
 
 
-def _copy_of(plant: Any) -> AbstractContextManager[Any]:
-    own = copy.deepcopy(plant, {id(plant.reference): plant.reference})
-    own.render_mode = None if own.render_mode == "human" else own.render_mode
-    return closing(own)
+@contextmanager
+def _copy_of(plant: Any) -> Iterator[Any]:
+    """Whatever goes wrong with it is the fault of a user's code."""
+    try:
+        with closing(copy.deepcopy(plant, {id(plant.reference): plant.reference})) as own:
+            own.render_mode = None if own.render_mode == "human" else own.render_mode
+            yield own
+    except Exception as error:
+        raise CannotRehearseError(f"{type(error).__name__}: {error}") from error
 
 
 def first_observation(plant: Any) -> Array:
@@ -71,13 +76,10 @@ def rehearse(wrapper: Any, observations: Sequence[Any], actions: Sequence[Any], 
     The instants are spread over the episode. `repeat` is 0 if the number of its steps varies.
     """
     plant = wrapper.unwrapped
-    try:
-        with _copy_of(plant) as own:
-            stand_in = _StandIn(own, wrapper.env)
-            actor = copy.deepcopy(wrapper, {id(plant): own, id(wrapper.env): stand_in})
-            return _act(actor, stand_in, observations, actions, hold, plant.steps)
-    except Exception as error:
-        raise CannotRehearseError(f"{type(error).__name__}: {error}") from error
+    with _copy_of(plant) as own:
+        stand_in = _StandIn(own, wrapper.env)
+        actor = copy.deepcopy(wrapper, {id(plant): own, id(wrapper.env): stand_in})
+        return _act(actor, stand_in, observations, actions, hold, plant.steps)
 
 
 def _act(

@@ -1,3 +1,4 @@
+import gc
 import os
 
 # The matrices are small, and test processes would fight over BLAS threads.
@@ -8,6 +9,9 @@ import numpy as np
 import pytest
 
 import vipc  # noqa: F401  registers the environments
+
+# Compiling makes objects in great numbers, which the collector would search again and again.
+gc.set_threshold(200_000)
 
 
 @pytest.fixture

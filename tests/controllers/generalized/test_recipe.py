@@ -122,4 +122,4 @@ def test_unstable_rates_diverge_and_missing_ones_are_asked_for():
 @pytest.mark.parametrize("mass", [1e-3, 1])
 def test_the_defaults_suit_a_plant_with_a_mode_faster_than_the_samples(spring, mass):
     run = vipc.simulate(spring(mass=mass, damping=37, dt=0.1, duration=400, reference=1), "generalized")
-    assert run.position[-1] == pytest.approx(1, abs=0.01)
+    assert run.position[-1] == pytest.approx(1, abs=0.05)

@@ -16,7 +16,7 @@ from vipc.files import read_bytes
 
 FORMAT = 1
 DEEPEST = 20  # tables and lists inside each other
-_FILE = re.compile(r"(.+\.(?:csv|tsv|txt|urdf|toml))()|(.+\.py)(:[\w.]+)", re.IGNORECASE)
+_FILE = re.compile(r"(.+\.(?:csv|tsv|txt|urdf|toml))()|(.+\.py)(:[\w./-]+)", re.IGNORECASE)
 
 
 def read_description(path: str | Path) -> dict[str, Any]:

@@ -65,7 +65,11 @@ def spec_of(env: Any) -> EnvSpec | None:
     if module and re.search(r"-v\d+$|/", identifier):
         load_module(module)
         if identifier not in gym.registry:
-            own = [name for name, spec in gym.registry.items() if "gymnasium." not in str(spec.entry_point)]
+            homes = {
+                name: getattr(each.entry_point, "__module__", each.entry_point)
+                for name, each in gym.registry.items()
+            }
+            own = [name for name, home in homes.items() if not str(home).startswith("gymnasium.")]
             raise unknown(f"Gymnasium id in {module}:", identifier, own)
     elif module:
         return None

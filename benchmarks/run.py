@@ -4,11 +4,16 @@ import os
 import sys
 from importlib import import_module
 
+import inputs
 import scaling
 from timing import print_table, readable
 
 BESIDE_PEERS = ("peers", "planners", "commands")
-ALONE = {"interfaces": scaling.print_interfaces, "growth": scaling.print_growth}
+ALONE = {
+    "interfaces": scaling.print_interfaces,
+    "growth": scaling.print_growth,
+    "inputs": inputs.print_inputs,
+}
 
 
 def beside_peers(part: str) -> None:

@@ -52,5 +52,5 @@ class VectorController:
             rows = iterate(self._space, observations)
         actions = np.array([controller(row) for controller, row in zip(self.copies, rows, strict=True)])
         if self._restarting.any():
-            self.reset(self._restarting.copy())
+            self.reset(self._restarting)
         return actions

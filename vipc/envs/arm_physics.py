@@ -76,7 +76,7 @@ class ArmPhysics:
 
     def _connect(self) -> BulletArm:
         model = self._model
-        model.check_regular(model.linkage.home)
+        model.check_regular(model.mass_matrix(model.linkage.home))
         self._arm = arm = BulletArm(model.linkage, carries=self._carries)
         arm.api.setTimeStep(self._step, arm.client)
         arm.api.setGravity(0, 0, 0 if model.gravity_compensation else -model.gravity, arm.client)

@@ -20,6 +20,7 @@ from vipc.envs.imperfections import KINDS
 from vipc.experiments import environments
 from vipc.experiments.cases import Case
 from vipc.experiments.sources import Sources
+from vipc.reads.states import Read, state_of
 
 LIBRARIES = ("numpy", "scipy", "numba", "gymnasium", "pybullet", "python-flint", "control")
 OPAQUE = "python-object"  # the key of a table that stands for a value which no file can hold
@@ -58,19 +59,14 @@ def versions() -> dict[str, str]:
 
 def fingerprints(cases: Sequence[Case], sources: Sequence[Sources]) -> list[str]:
     """A case gets a new key every time if it holds a Python object, or its plug-ins read unobserved."""
-    content = cache(_content)
+    content = cache(lambda path: state_of(Read("file", os.fspath(path))))
+    registered = cache(_registration)
     common = json.dumps(versions(), sort_keys=True)
     keys = []
     for case, code in zip(cases, sources, strict=True):
         scenario = case.scenario
         parts = [scenario.env, scenario.arguments, scenario.start, case.controller, case.settings]
-        if spec := environments.spec_of(scenario.env):
-            parts += [
-                spec.kwargs,
-                spec.max_episode_steps,
-                [(each.name, each.kwargs) for each in spec.additional_wrappers],
-            ]
-            parts.append(getattr(spec.entry_point, "__qualname__", spec.entry_point))
+        parts += registered(scenario.env) if isinstance(scenario.env, str) else []
         text = json.dumps(map_files(storable(parts), content), sort_keys=True)
         text += "".join(map(content, (*code.files, *code.named)))
         keys.append(_digest((uuid.uuid4().hex if OPAQUE in text or code.unseen else common + text).encode()))
@@ -82,5 +78,14 @@ def successor(key: str) -> str:
     return _digest(f"{key} again".encode())
 
 
-def _content(path: str | Path) -> str:
-    return _digest(Path(path).read_bytes()) if os.path.isfile(path) else ""
+def _registration(env: str) -> list[Any]:
+    """What a Gymnasium id adds to a scenario's own arguments."""
+    if (spec := environments.spec_of(env)) is None:
+        return []
+    wrappers = [(each.name, each.kwargs) for each in spec.additional_wrappers]
+    return [
+        spec.kwargs,
+        spec.max_episode_steps,
+        wrappers,
+        getattr(spec.entry_point, "__qualname__", spec.entry_point),
+    ]

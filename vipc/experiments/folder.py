@@ -99,16 +99,22 @@ class Folder:
     def write(self, files: Mapping[str, bytes]) -> None:
         """Files of ours that exist with other contents are set aside first."""
         with writing(self.path):
-            changed = {name: data for name, data in files.items() if not self._holds(name, data)}
+            changed = self._changed(files)
             self.claim(changed)
-            self.replace(changed)
-
-    def _holds(self, name: str, data: bytes) -> bool:
-        return (self.path / name).is_file() and (self.path / name).read_bytes() == data
+            self._put(changed)
 
     def replace(self, files: Mapping[str, bytes]) -> None:
         """Like `write`, for files that the caller knows to be ours."""
-        changed = {name: data for name, data in files.items() if not self._holds(name, data)}
+        self._put(self._changed(files))
+
+    def _changed(self, files: Mapping[str, bytes]) -> dict[str, bytes]:
+        return {
+            name: data
+            for name, data in files.items()
+            if not (self.path / name).is_file() or (self.path / name).read_bytes() != data
+        }
+
+    def _put(self, changed: Mapping[str, bytes]) -> None:
         self.set_aside(changed)
         for name, data in changed.items():
             path = self.path / name

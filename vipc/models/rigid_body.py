@@ -96,12 +96,12 @@ class RigidBodyModel(MechanicalModel):
         return kernels.Body(self._tree, self._constants, work, tip, link_gravity, self.gravity, weightless)
 
     def impedance(self, position: Array, velocity: Array, acceleration: Array) -> tuple[Array, Array, Array]:
-        self.check_regular(position)
-        return super().impedance(position, velocity, acceleration)
+        stiffness, damping, mass = super().impedance(position, velocity, acceleration)
+        self.check_regular(mass)
+        return stiffness, damping, mass
 
-    def check_regular(self, position: Array) -> None:
-        """Refuse a pose in which forces do not decide the accelerations."""
-        mass = self.mass_matrix(position)
+    def check_regular(self, mass: Array) -> None:
+        """Refuse a mass matrix with which forces do not decide the accelerations."""
         sizes = np.sqrt(mass.diagonal().clip(1e-300))
         shares, motions = np.linalg.eigh(mass / np.outer(sizes, sizes))
         if shares[0] < 1e-12:

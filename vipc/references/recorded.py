@@ -13,7 +13,6 @@ from vipc.logs.bunches import FEWEST_ROWS, spread_bunches
 from vipc.logs.log import Log, Series
 from vipc.references.base import Reference
 from vipc.references.columns import Axis, choose_columns, is_angle
-from vipc.references.combined import Stack
 from vipc.references.paths import CurvePath, timed_positions
 from vipc.references.smoothing import smoothed, through
 
@@ -23,7 +22,7 @@ USUAL_DURATION = 30.0  # seconds, for a loop that has none
 
 
 @read_only("series", "smooth")
-class Recording(Stack):
+class Recording(CurvePath):
     """A smooth curve through sampled positions, which may be unevenly spaced and noisy.
 
     Args:
@@ -50,7 +49,7 @@ class Recording(Stack):
             curves = fit(times, np.column_stack([each.values for each in series]))
         else:
             curves = [fit(each.times, each.values[:, None])[0] for each in series]
-        super().__init__(*(CurvePath([curve]) for curve in curves))
+        super().__init__(curves)
         self.end = float(max(each.times[-1] for each in series))
 
     def on_angles(self, angles: Sequence[bool]) -> "Recording":

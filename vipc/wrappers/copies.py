@@ -48,18 +48,23 @@ def copies_of(envs: Any) -> Generator[tuple[Task, Translation], None, None]:
         check_task(envs, None)
     if isinstance(base, SyncVectorEnv):
         for env in base.envs:
-            yield task_of(env), translation_of(_under_vector_wrappers(env, envs), task_of(env))
+            yield _read(env, envs)
         return
     # The wrappers of a worker's copy cannot be reached, so they are read from one made here the same way.
     sent = cache(partial(base.call, "task_to_send"))
     for index, make in enumerate(base.env_fns):
         with closing(make()) as env:
-            task, found = task_of(env), translation_of(_under_vector_wrappers(env, envs), task_of(env))
+            task, found = _read(env, envs)
         if task.reference.live:
             raise InputError(LIVE_ELSEWHERE)
         if found.normalizer and not isinstance(found.normalizer, _SharedStatistics):
             found.unreadable = refusal(found.normalizer, "keeps its statistics in another process")
         yield sent(round(task.dt / env.unwrapped.dt))[index].fn, found
+
+
+def _read(env: Any, envs: Any) -> tuple[Task, Translation]:
+    task = task_of(env)
+    return task, translation_of(_under_vector_wrappers(env, envs), task)
 
 
 def _under_vector_wrappers(env: Any, envs: Any) -> Any:

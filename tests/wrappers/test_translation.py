@@ -136,6 +136,16 @@ def test_a_factory_works_in_the_tasks_units_and_an_object_in_the_wrappers():
     assert vipc.simulate(env, Proportional(gain=20 / 50)).mae == pytest.approx(expected)
 
 
+def test_a_factory_whose_controller_takes_no_attributes_is_tuned_through_wrappers():
+    class Slotted:
+        __slots__ = ("gain",)
+        __init__, reset, __call__ = Proportional.__init__, Proportional.reset, Proportional.__call__
+
+    env, limits = spring(reference=1), {"budget": 1, "max_effort": np.inf, "max_sensitivity": np.inf}
+    tuned = vipc.tune(rescaled(env), Slotted, **limits)
+    assert vipc.simulate(rescaled(env), tuned).mae == pytest.approx(vipc.simulate(env, Proportional()).mae)
+
+
 REPEATERS = [Skip, *([lambda env: wrappers.RepeatAction(env, 4)] * hasattr(wrappers, "RepeatAction"))]
 
 

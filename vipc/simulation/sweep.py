@@ -11,7 +11,7 @@ import numpy as np
 from vipc import limits
 from vipc.checks import Array, integer
 from vipc.controllers.design import Recipe
-from vipc.controllers.registry import build, fitted, is_from_task, resolve
+from vipc.controllers.registry import build, fitted, resolve
 from vipc.controllers.settings import Batch
 from vipc.errors import DesignError, InputError, unknown
 from vipc.models.task import Task
@@ -175,7 +175,7 @@ def score_settings(
             except DesignError as error:
                 refusals[run] = error
                 continue
-            result = simulate(own, made if is_from_task(made) else fitted(made, own), seed).after(start)
+            result = simulate(own, fitted(made, own), seed).after(start)
             for metric in metrics:
                 scores[metric][run] = meter(result) if metric == "effort" else getattr(result, metric)
 

@@ -12,7 +12,7 @@ from vipc.analysis.probed import probed_responses
 from vipc.analysis.report import linear_design, response_of
 from vipc.checks import Array
 from vipc.controllers.design import Design, Recipe
-from vipc.controllers.registry import build
+from vipc.controllers.registry import build, fitted
 from vipc.controllers.settings import Batch, plain
 from vipc.errors import DesignError
 from vipc.models.task import Task
@@ -98,7 +98,7 @@ class Judge:
             peak, growth = (each.item() for each in self._of_design(design, 1))
             if growth > 0 or peak > bar.sensitivity_peak:
                 return np.inf, np.inf, np.inf, peak, growth
-        run, _, ending = trial(self.env, controller, self.seed)
+        run, _, ending = trial(self.env, fitted(controller, self.env), self.seed)
         run = run.after(self.start)
         effort = self._meter(run)
         if design is None and run.status == "ok":

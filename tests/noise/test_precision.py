@@ -5,7 +5,7 @@ from scipy.integrate import quad
 import vipc
 from vipc import GaussianNoise, NoiseFilter, WhiteNoise, generalized_precision
 from vipc.errors import InputError
-from vipc.experiments.random_systems import random_filter
+from vipc.generalized.random_systems import random_filter
 
 THIRD_ORDER = [[6, 0, 2], [0, 16, 0], [2, 0, 6]]
 SIXTH_ORDER = [

@@ -25,18 +25,18 @@ from vipc.wrappers.copies import copies_of, is_ours, task_of
 from vipc.wrappers.translation import Translation, translation_of
 
 BUILT_IN = {
-    "reactive": "reactive:REACTIVE",
-    "predictive": "predictive:PREDICTIVE",
-    "predictive-feedforward": "predictive:PREDICTIVE_FEEDFORWARD",
-    "unbiased": "unbiased:UNBIASED",
-    "planning": "planning:PLANNING",
-    "adaptive": "planning:ADAPTIVE",
-    "generalized": "generalized.recipe:GENERALIZED",
-    "lqg": "lqg:LQG",
-    "pid": "pid:PID",
-    "computed-torque": "computed_torque:COMPUTED_TORQUE",
-    "mrac": "mrac:MRAC",
-    "self-tuning": "self_tuning:SELF_TUNING",
+    "reactive": "controllers.reactive:REACTIVE",
+    "predictive": "controllers.predictive:PREDICTIVE",
+    "predictive-feedforward": "controllers.predictive:PREDICTIVE_FEEDFORWARD",
+    "unbiased": "controllers.unbiased:UNBIASED",
+    "planning": "controllers.planning:PLANNING",
+    "adaptive": "controllers.planning:ADAPTIVE",
+    "generalized": "generalized.controller:GENERALIZED",
+    "lqg": "controllers.lqg:LQG",
+    "pid": "controllers.pid:PID",
+    "computed-torque": "controllers.computed_torque:COMPUTED_TORQUE",
+    "mrac": "controllers.mrac:MRAC",
+    "self-tuning": "controllers.self_tuning:SELF_TUNING",
 }
 ENTRY_POINTS = "vipc.controllers"
 
@@ -69,7 +69,7 @@ def resolve(controller: Any) -> tuple[str, Recipe | Factory, dict[str, Any]]:
     name = text.strip().lower().replace("_", "-")
     if name in BUILT_IN:
         module, _, attribute = BUILT_IN[name].partition(":")
-        return name, getattr(import_module(f"vipc.controllers.{module}"), attribute), {}
+        return name, getattr(import_module(f"vipc.{module}"), attribute), {}
     if ":" not in text and text not in installed(ENTRY_POINTS):
         raise unknown("controller", text, [*BUILT_IN, *installed(ENTRY_POINTS)])
     plugin = load_plugin(text, ENTRY_POINTS)

@@ -3,9 +3,9 @@ import pytest
 
 from vipc.errors import InputError
 from vipc.experiments.outputs.figures import render
-from vipc.experiments.random_systems import random_system
 from vipc.experiments.studies import Options, reproduce, thesis_costs
-from vipc.tuning.generalized.tuner import TuningError
+from vipc.generalized.random_systems import random_system
+from vipc.generalized.tuning.tuner import TuningError
 
 
 def test_the_ensemble_is_mostly_unstable_and_redraws_deficient_gains():

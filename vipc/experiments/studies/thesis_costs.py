@@ -13,7 +13,7 @@ from vipc.errors import unknown
 from vipc.experiments.report import Report, Row, Table
 from vipc.experiments.studies import Options, Study
 from vipc.experiments.studies.thesis_draws import Case, Scores, cases_of, score_all, with_decimals
-from vipc.tuning.generalized.tuner import TuningError, tune_generalized
+from vipc.generalized.tuning.tuner import TuningError, tune_generalized
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure

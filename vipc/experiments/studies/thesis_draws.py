@@ -12,10 +12,10 @@ from vipc.checks import integer
 from vipc.experiments.distribute import distribute
 from vipc.experiments.fingerprints import versions
 from vipc.experiments.folder import Folder, writing
-from vipc.experiments.random_systems import Draw, random_system
 from vipc.experiments.report import Row
 from vipc.experiments.store import Journal, read_journal
 from vipc.experiments.studies import Options
+from vipc.generalized.random_systems import Draw, random_system
 
 Scores = dict[str, Any]
 

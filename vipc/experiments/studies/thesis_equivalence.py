@@ -8,12 +8,12 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from vipc.analysis.continuous_lqg import continuous_lqg
-from vipc.analysis.equivalence import equivalent_tuning
-from vipc.analysis.quadratic_cost import QuadraticProblem, lq_cost
-from vipc.controllers.generalized.reduced import reduced_controller
 from vipc.experiments.report import Report, Row, Table
 from vipc.experiments.studies import Options, Study
+from vipc.generalized.continuous_lqg import continuous_lqg
+from vipc.generalized.equivalence import equivalent_tuning
+from vipc.generalized.quadratic_cost import QuadraticProblem, lq_cost
+from vipc.generalized.reduced import reduced_controller
 from vipc.models.linear import LinearModel
 
 if TYPE_CHECKING:

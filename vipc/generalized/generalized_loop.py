@@ -4,9 +4,9 @@ from typing import Any
 
 import numpy as np
 
-from vipc.analysis.quadratic_cost import QuadraticProblem, stationary_cost
 from vipc.checks import number
-from vipc.controllers.generalized.equations import GeneralizedModel, Rates
+from vipc.generalized.equations import GeneralizedModel, Rates
+from vipc.generalized.quadratic_cost import QuadraticProblem, stationary_cost
 from vipc.numerics import extended as xp
 from vipc.numerics.continuous import ContinuousSystem, finite_part
 

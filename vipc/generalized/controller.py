@@ -11,11 +11,11 @@ from vipc.controllers.design import Design, Recipe
 from vipc.controllers.feed import Feed
 from vipc.controllers.frame import Frame
 from vipc.controllers.free_energy import FreeEnergy, Term
-from vipc.controllers.generalized.equations import GeneralizedModel, Rates, continuous_plant
-from vipc.controllers.generalized.newton import natural_speed
-from vipc.controllers.generalized.nominal_loop import NominalLoop
 from vipc.controllers.settings import Setting, Settings
 from vipc.errors import DesignError
+from vipc.generalized.equations import GeneralizedModel, Rates, continuous_plant
+from vipc.generalized.newton import natural_speed
+from vipc.generalized.nominal_loop import NominalLoop
 from vipc.models.linear import AROUND, LinearModel
 from vipc.models.task import Task
 from vipc.noise import GaussianNoise, generalized_precision

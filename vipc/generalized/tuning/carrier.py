@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from vipc.checks import Array
-from vipc.controllers.generalized.equations import GeneralizedModel, Rates, coefficients
+from vipc.generalized.equations import GeneralizedModel, Rates, coefficients
 from vipc.numerics import extended as xp
 
 _PINNING = 1e24  # an input precision this many times the data's holds the input belief at the prior

@@ -5,11 +5,11 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy.linalg import eigvalsh
 
-from vipc.analysis.continuous_lqg import continuous_lqg
 from vipc.checks import Array, number
-from vipc.controllers.generalized.equations import continuous_plant, held_state_gain
-from vipc.controllers.generalized.reduced import ReducedTuning
 from vipc.errors import DesignError, InputError
+from vipc.generalized.continuous_lqg import continuous_lqg
+from vipc.generalized.equations import continuous_plant, held_state_gain
+from vipc.generalized.reduced import ReducedTuning
 from vipc.models.linear import LinearModel
 from vipc.numerics.matrices import square_matrix
 

@@ -4,9 +4,9 @@ import pytest
 
 import vipc
 from vipc import LinearModel, NoiseFilter, WhiteNoise
-from vipc.analysis.quadratic_cost import stationary_cost
 from vipc.errors import DesignError, InputError
-from vipc.experiments.random_systems import random_system
+from vipc.generalized.quadratic_cost import stationary_cost
+from vipc.generalized.random_systems import random_system
 from vipc.numerics.continuous import static
 
 WHITE = {"process_intensity": 1.0, "measurement_intensity": 1.0}

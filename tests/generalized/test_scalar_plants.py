@@ -8,9 +8,9 @@ import pytest
 
 import vipc
 from vipc import GeneralizedModel, Rates, generalized_cost
-from vipc.analysis.generalized_loop import exact_loop
-from vipc.analysis.quadratic_cost import QuadraticProblem, stationary_cost
 from vipc.errors import DesignError
+from vipc.generalized.generalized_loop import exact_loop
+from vipc.generalized.quadratic_cost import QuadraticProblem, stationary_cost
 from vipc.numerics.continuous import static
 
 PLANTS = {"unstable": (1, 0, 2), "stable": (-1, 0, 2), "feedthrough": (-1, 0.5, 2), "order-5": (1, 0, 5)}

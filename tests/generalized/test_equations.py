@@ -4,8 +4,8 @@ from scipy.optimize import approx_fprime
 
 import vipc
 from vipc import GeneralizedModel, LinearModel, NoiseFilter, Rates
-from vipc.controllers.generalized.equations import FORMULATIONS
 from vipc.errors import DesignError, InputError
+from vipc.generalized.equations import FORMULATIONS
 
 NOISE = NoiseFilter([1], [1, 3, 3, 1])
 

@@ -11,20 +11,20 @@ from typing import Any
 import numpy as np
 
 from vipc import limits
-from vipc.analysis.continuous_lqg import LQGDesign
-from vipc.analysis.quadratic_cost import QuadraticProblem
 from vipc.checks import Array, integer, number
-from vipc.controllers.generalized.equations import GeneralizedModel, Rates
-from vipc.controllers.generalized.newton import natural_speed, newton_rates
 from vipc.errors import DesignError
+from vipc.generalized.continuous_lqg import LQGDesign
+from vipc.generalized.equations import GeneralizedModel, Rates
+from vipc.generalized.newton import natural_speed, newton_rates
+from vipc.generalized.quadratic_cost import QuadraticProblem
+from vipc.generalized.tuning.affine import UnstableError
+from vipc.generalized.tuning.carrier import carrier_of
+from vipc.generalized.tuning.embedding import embeddings
+from vipc.generalized.tuning.objective import Objective, Verified
+from vipc.generalized.tuning.teacher import teachers
 from vipc.models.linear import LinearModel
 from vipc.numerics.continuous import ContinuousSystem
 from vipc.numerics.matrices import rank
-from vipc.tuning.generalized.affine import UnstableError
-from vipc.tuning.generalized.carrier import carrier_of
-from vipc.tuning.generalized.embedding import embeddings
-from vipc.tuning.generalized.objective import Objective, Verified
-from vipc.tuning.generalized.teacher import teachers
 
 _NOISE_LEVELS = 10.0 ** np.arange(1, -10, -1)  # of the teachers, relative to the measurement noise
 _CLOSE = 1.002  # a ratio of costs that the final descent can be left to close

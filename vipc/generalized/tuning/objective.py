@@ -4,16 +4,16 @@ from typing import NamedTuple
 
 import numpy as np
 
-from vipc.analysis.generalized_loop import filtered_loop
-from vipc.analysis.quadratic_cost import QuadraticProblem, stationary_cost
 from vipc.checks import Array
-from vipc.controllers.generalized.equations import Descent, GeneralizedModel, Rates, coefficients
+from vipc.generalized.equations import Descent, GeneralizedModel, Rates, coefficients
+from vipc.generalized.generalized_loop import filtered_loop
+from vipc.generalized.quadratic_cost import QuadraticProblem, stationary_cost
+from vipc.generalized.tuning.affine import AffineCost, Gain, Leak
+from vipc.generalized.tuning.carrier import is_instant
 from vipc.numerics import extended as xp
 from vipc.numerics.continuous import ContinuousSystem, settled
 from vipc.numerics.signals import Signal, symbol
 from vipc.numerics.system import places
-from vipc.tuning.generalized.affine import AffineCost, Gain, Leak
-from vipc.tuning.generalized.carrier import is_instant
 
 JITTER = 1e-15  # about nine times the largest relative error of rounding to float64
 TOLERANCE = 2e-3  # the relative change of cost that jitter may cause

@@ -6,8 +6,8 @@ import numpy as np
 from scipy.linalg import block_diag
 
 from vipc.checks import Array
-from vipc.controllers.generalized.equations import GeneralizedModel, Rates, continuous_plant
 from vipc.errors import DesignError, InputError
+from vipc.generalized.equations import GeneralizedModel, Rates, continuous_plant
 from vipc.models.linear import LinearModel
 from vipc.numerics import extended as xp
 from vipc.numerics.continuous import ContinuousSystem, settled

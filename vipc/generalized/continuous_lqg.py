@@ -7,9 +7,9 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy.linalg import block_diag, null_space, solve_continuous_are
 
-from vipc.analysis.quadratic_cost import QuadraticProblem
 from vipc.checks import Array
 from vipc.errors import DesignError
+from vipc.generalized.quadratic_cost import QuadraticProblem
 from vipc.models.linear import LinearModel
 from vipc.numerics.continuous import ContinuousSystem
 

@@ -5,14 +5,14 @@ from flint import arb, arb_mat, ctx
 
 import vipc
 from vipc import GeneralizedModel, LinearModel, NoiseFilter, Rates
-from vipc.analysis.generalized_loop import filtered_loop
-from vipc.analysis.quadratic_cost import QuadraticProblem, stationary_cost
 from vipc.controllers.files import save_controller
 from vipc.errors import DesignError, InputError
-from vipc.experiments.random_systems import random_system
-from vipc.tuning.generalized.objective import Objective
-from vipc.tuning.generalized.quasi_newton import minimize
-from vipc.tuning.generalized.tuner import TuningError
+from vipc.generalized.generalized_loop import filtered_loop
+from vipc.generalized.quadratic_cost import QuadraticProblem, stationary_cost
+from vipc.generalized.random_systems import random_system
+from vipc.generalized.tuning.objective import Objective
+from vipc.generalized.tuning.quasi_newton import minimize
+from vipc.generalized.tuning.tuner import TuningError
 
 NOISE = NoiseFilter([1], [1, 3, 3, 1])
 

@@ -5,9 +5,9 @@ import pytest
 
 import vipc
 from vipc import GeneralizedModel, LinearModel, NoiseFilter, Rates
-from vipc.controllers.generalized.equations import FORMULATIONS
-from vipc.controllers.generalized.sampling import sample
 from vipc.errors import DesignError, InputError
+from vipc.generalized.equations import FORMULATIONS
+from vipc.generalized.sampling import sample
 from vipc.numerics.continuous import ContinuousSystem
 
 NOISE = NoiseFilter([1], [1, 3, 3, 1])

@@ -8,8 +8,8 @@ import numpy as np
 from scipy.linalg import block_diag
 
 from vipc.checks import Array, numbers
-from vipc.controllers.generalized.equations import continuous_plant
 from vipc.errors import InputError
+from vipc.generalized.equations import continuous_plant
 from vipc.models.linear import LinearModel
 from vipc.noise import WhiteNoise
 from vipc.numerics import extended as xp

@@ -4,8 +4,8 @@ import pytest
 
 import vipc
 from vipc import LinearModel
-from vipc.controllers.generalized.reduced import ReducedTuning
 from vipc.errors import DesignError
+from vipc.generalized.reduced import ReducedTuning
 
 WHITE = {"process_intensity": 1.0, "measurement_intensity": 1.0}
 

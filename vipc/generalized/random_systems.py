@@ -5,10 +5,10 @@ from typing import NamedTuple
 import numpy as np
 from scipy.linalg import block_diag
 
-from vipc.analysis.continuous_lqg import optimal_cost
 from vipc.checks import Array
-from vipc.controllers.generalized.equations import GeneralizedModel
 from vipc.errors import DesignError
+from vipc.generalized.continuous_lqg import optimal_cost
+from vipc.generalized.equations import GeneralizedModel
 from vipc.models.linear import LinearModel
 from vipc.noise import NoiseFilter, generalized_precision
 

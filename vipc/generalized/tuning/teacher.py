@@ -7,13 +7,13 @@ from typing import NamedTuple
 import numpy as np
 from scipy.linalg import solve_continuous_lyapunov
 
-from vipc.analysis.continuous_lqg import LQGDesign
-from vipc.analysis.quadratic_cost import QuadraticProblem, stationary_cost
 from vipc.checks import Array
 from vipc.errors import DesignError
+from vipc.generalized.continuous_lqg import LQGDesign
+from vipc.generalized.quadratic_cost import QuadraticProblem, stationary_cost
+from vipc.generalized.tuning.affine import AffineCost, Gain, UnstableError
 from vipc.numerics.continuous import ContinuousSystem
 from vipc.numerics.matrices import symmetric_power
-from vipc.tuning.generalized.affine import AffineCost, Gain, UnstableError
 
 _EVALUATIONS = 100
 

@@ -5,10 +5,10 @@ from itertools import product
 import numpy as np
 
 from vipc.checks import Array
-from vipc.controllers.generalized.equations import GeneralizedModel, Rates
-from vipc.controllers.generalized.newton import natural_speed, newton_rates
-from vipc.controllers.generalized.sampling import Sampled, sample
 from vipc.errors import DesignError
+from vipc.generalized.equations import GeneralizedModel, Rates
+from vipc.generalized.newton import natural_speed, newton_rates
+from vipc.generalized.sampling import Sampled, sample
 from vipc.models.task import Task, sampled
 from vipc.numerics import extended as xp
 from vipc.numerics.continuous import ContinuousSystem, beside, derivative_filter, feed_back, series, static

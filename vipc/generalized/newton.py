@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from vipc.controllers.generalized.equations import GeneralizedModel, Rates
+from vipc.generalized.equations import GeneralizedModel, Rates
 from vipc.models.linear import LinearModel
 from vipc.numerics.matrices import pseudo_inverse
 

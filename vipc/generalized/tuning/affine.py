@@ -13,11 +13,11 @@ from scipy.linalg import block_diag, schur
 from scipy.linalg.lapack import dtrsyl
 
 from vipc.checks import Array
+from vipc.generalized.tuning.quasi_newton import minimize
 from vipc.numerics import extended as xp
 from vipc.numerics.continuous import ContinuousSystem
 from vipc.numerics.matrices import symmetric_power
 from vipc.numerics.system import places
-from vipc.tuning.generalized.quasi_newton import minimize
 
 _DAMPING = 1e-4
 

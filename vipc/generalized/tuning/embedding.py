@@ -11,13 +11,13 @@ from itertools import accumulate
 import numpy as np
 from scipy.linalg import block_diag, polar, qr
 
-from vipc.analysis.quadratic_cost import QuadraticProblem
 from vipc.checks import Array
-from vipc.controllers.generalized.equations import Rates
+from vipc.generalized.equations import Rates
+from vipc.generalized.quadratic_cost import QuadraticProblem
+from vipc.generalized.tuning.carrier import Carrier
 from vipc.numerics import extended as xp
 from vipc.numerics.continuous import ContinuousSystem
 from vipc.numerics.matrices import symmetric_power
-from vipc.tuning.generalized.carrier import Carrier
 
 # A larger action rate is easier on float64, but it spends this share of the loop's stability margin.
 _MARGIN_SHARES = (0.3, 3, -0.3, 0.01, 1e-5)

@@ -11,7 +11,7 @@ from PIL import Image
 
 import vipc as package
 from vipc.controllers.registry import BUILT_IN
-from vipc.experiments.studies import STUDIES
+from vipc.studies import STUDIES
 
 ROOT = Path(__file__).parents[2]
 QUICK = ("--set", "duration=2", "--set", "dt=0.01", "--reference", "sin(t)")

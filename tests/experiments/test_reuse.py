@@ -13,9 +13,9 @@ import pytest
 import vipc
 from vipc import Experiment, cross
 from vipc.errors import InputError
-from vipc.experiments.folder import writing
 from vipc.experiments.tuned import tune_cases
 from vipc.files import relative
+from vipc.outputs.folder import writing
 
 PLUG_IN = """
 import functools, os, subprocess, sys

@@ -14,8 +14,8 @@ from vipc.cli import options
 from vipc.cli.options import FormatName, chosen_cases
 from vipc.cli.terminal import INTERRUPTED, log, progress, save, show
 from vipc.errors import DesignError, InputError
-from vipc.experiments.folder import Folder, writing
-from vipc.experiments.report import Report
+from vipc.outputs.folder import Folder, writing
+from vipc.outputs.report import Report
 
 if TYPE_CHECKING:
     from vipc.experiments.experiment import Experiment
@@ -44,7 +44,7 @@ def compare(
 ) -> None:
     """The MAE table. With no options, the paper's Table I with LQG beside it."""
     from vipc.experiments.experiment import Experiment
-    from vipc.experiments.studies.paper import beside_published
+    from vipc.studies.paper import beside_published
 
     cases = chosen_cases(envs, controllers, references, assignments, start)
     experiment = Experiment(cases, range(seed, seed + seeds), baseline, "Tracking error")
@@ -102,7 +102,7 @@ def reproduce(
     format_name: options.Format = FormatName.table,
 ) -> None:
     """A published table or figure, beside the published values."""
-    from vipc.experiments import studies
+    from vipc import studies
 
     with writing(out):
         with progress(study) as advance:
@@ -158,7 +158,7 @@ def _run(
     experiment: Experiment, jobs: int, scheduler: str | None, out: Path | None, animate: bool
 ) -> Results:
     if animate:
-        from vipc.experiments.outputs.animation import check_drawable
+        from vipc.experiments.animation import check_drawable
 
         if out is None:
             raise InputError("--animate needs a folder for the GIFs. Add --out DIR.")
@@ -181,7 +181,7 @@ def _deliver(results: Results, summary: Report, format_name: str, out: Path | No
     with _resumable(out), writing(out):
         results.save(out, summary)
         if animate:
-            from vipc.experiments.outputs.animation import save_animations
+            from vipc.experiments.animation import save_animations
 
             with progress("Animations") as advance:
                 save_animations(results, Folder(out), advance)

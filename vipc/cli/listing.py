@@ -16,6 +16,6 @@ def list_all(
     format_name: options.Format = FormatName.table,
 ) -> None:
     """Environments, controllers and studies, with their settings."""
-    from vipc.experiments.catalog import catalog
+    from vipc.cli.catalog import catalog
 
     show(catalog(topic), format_name)

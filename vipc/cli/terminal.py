@@ -10,7 +10,7 @@ from functools import wraps
 from pathlib import Path
 from typing import Any, TextIO
 
-from vipc.experiments.report import Progress, Report
+from vipc.outputs.report import Progress, Report
 
 INTERRUPTED = 130  # the exit status after Ctrl-C
 LOG_INTERVAL = 10.0  # seconds between lines of progress where no terminal can redraw a bar
@@ -32,7 +32,7 @@ def diverting_prints(command: Callable[..., None]) -> Callable[..., None]:
 
 
 def show(report: Report, format_name: str) -> None:
-    from vipc.experiments.outputs.text import FORMATS
+    from vipc.outputs.text import FORMATS
 
     stream = _result_stream.get()
     stream.write(FORMATS[format_name](report).encode(stream.encoding, "replace").decode(stream.encoding))
@@ -43,7 +43,7 @@ def show(report: Report, format_name: str) -> None:
 
 def save(report: Report, out: Path | None) -> None:
     if out is not None:
-        from vipc.experiments.outputs.save import save_report
+        from vipc.outputs.save import save_report
 
         save_report(report, out)
         log.info("Saved. Open %s.", out / "report.html")

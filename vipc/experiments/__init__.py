@@ -1,1 +1,1 @@
-"""Comparisons, their files and reports, and the published studies."""
+"""Describing comparisons, running them, and storing their runs."""

@@ -16,8 +16,8 @@ from vipc.experiments.cases import Case
 from vipc.experiments.experiment import Experiment
 from vipc.experiments.planning import plan
 from vipc.experiments.presentation import AT_LIMIT_NOTE, at_limit, labeled_table
-from vipc.experiments.report import Progress, Report
 from vipc.experiments.worker import controller_for, env_for, failure
+from vipc.outputs.report import Progress, Report
 from vipc.simulation.loops import tracking_env
 
 HEADINGS = {
@@ -132,7 +132,7 @@ def _axis(name: str, ends: Any, present: Any) -> Any:
 
 def _draw(kind: str, subject: Any, title: str) -> Any:
     from vipc.analysis import plots
-    from vipc.experiments.outputs.figures import literal
+    from vipc.outputs.figures import literal
 
     figure = getattr(plots, kind)(subject)
     figure.suptitle(": ".join(filter(None, [literal(title), figure.get_suptitle()])), fontsize=11)

@@ -17,8 +17,8 @@ from vipc.experiments.cases import Case, Scenario, describe
 from vipc.experiments.crossing import cross
 from vipc.experiments.experiment import Experiment
 from vipc.experiments.fingerprints import versions
-from vipc.experiments.folder import log
 from vipc.experiments.store import read_manifest
+from vipc.outputs.folder import log
 
 if TYPE_CHECKING:
     from pandas import DataFrame

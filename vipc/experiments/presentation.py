@@ -1,18 +1,14 @@
 """Results as people read them: which columns, notes and figures."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Callable, Mapping, Sequence
 from functools import lru_cache, partial
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-from vipc.experiments.outputs.text import cell
-from vipc.experiments.report import Report, Row, Table
+from vipc.experiments.summary import Summary
+from vipc.outputs.report import Report
+from vipc.outputs.table import Row, Table, cell
 from vipc.simulation.run import percent
-
-if TYPE_CHECKING:
-    from vipc.experiments.results import Results
 
 LABELS = ("env", "condition", "reference", "controller")
 HEADINGS = {"steady_state_mae": "settled MAE", "action_peak": "peak action", "effort": "effort"}
@@ -23,7 +19,7 @@ DRAWN_SCENARIOS = 30
 NAMED_FAILURES = 12
 
 
-def present(results: Results, per_joint: bool) -> Report:
+def present(results: Summary, per_joint: bool) -> Report:
     rows, places = results.rows, range(len(results.cases))
     notes = _notes(results)
     if len(rows) > SHOWN_ROWS and any(case.varied for case in results.cases):
@@ -49,8 +45,8 @@ def present(results: Results, per_joint: bool) -> Report:
     return Report(results.name, tables, figures, notes)
 
 
-def _draw(results: Results, group: Sequence[int], kind: str, trajectories: Callable[[], Any]) -> Any:
-    from vipc.experiments.outputs import plots
+def _draw(results: Summary, group: Sequence[int], kind: str, trajectories: Callable[[], Any]) -> Any:
+    from vipc.outputs import plots
 
     title = ", ".join(filter(None, (results.labels[group[0]][name] for name in LABELS[:3])))
     if kind == "effort":
@@ -63,7 +59,7 @@ def _draw(results: Results, group: Sequence[int], kind: str, trajectories: Calla
     return plots.over_time(title, kind, lines, joints)
 
 
-def best_points(results: Results, group: Sequence[int]) -> list[int]:
+def best_points(results: Summary, group: Sequence[int]) -> list[int]:
     """Each controller of a scenario; of a grid, the point with the least MAE."""
     named: dict[str, list[int]] = {}
     for index in group:
@@ -122,7 +118,7 @@ def _interval(row: Row, name: str) -> str:
     return cell(row[name]) + (f" ± {half:.1e}" if half > 0 else "")
 
 
-def _notes(results: Results) -> list[str]:
+def _notes(results: Summary) -> list[str]:
     notes = [
         "MAE is the mean of |position - reference|, and settled MAE the same over the second half. Effort is "
         "the settled action beyond what the reference needs, where 1 is the limit for fair tuning."

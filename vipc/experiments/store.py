@@ -16,9 +16,9 @@ from vipc.descriptions import beside, map_files
 from vipc.errors import InputError
 from vipc.experiments.cases import Case, Scenario
 from vipc.experiments.fingerprints import storable, versions
-from vipc.experiments.folder import UNLISTED, Folder, file_name
 from vipc.experiments.worker import Trajectory
 from vipc.files import relative
+from vipc.outputs.folder import UNLISTED, Folder, file_name
 
 FORMAT = 1
 MANIFEST, JOURNAL = "experiment.json", "runs.jsonl"

@@ -21,13 +21,13 @@ from vipc.experiments.distribute import LOST, distribute
 from vipc.experiments.environments import knowing_ids
 from vipc.experiments.experiment import Experiment, check_jobs
 from vipc.experiments.fingerprints import fingerprints, storable
-from vipc.experiments.folder import Folder, file_name, writing
 from vipc.experiments.planning import plan
 from vipc.experiments.presentation import AT_LIMIT_NOTE, at_limit, labeled_table
 from vipc.experiments.receipts import receipt, still_holds
-from vipc.experiments.report import Progress, Report
 from vipc.experiments.sources import Sources, sources_of
 from vipc.experiments.worker import env_for, failure
+from vipc.outputs.folder import Folder, file_name, writing
+from vipc.outputs.report import Progress, Report
 from vipc.reads.observer import observing, reads_of
 from vipc.simulation.threads import one_blas_thread
 from vipc.tuning.tune import tune

@@ -9,10 +9,11 @@ import pandas as pd
 import pytest
 
 from vipc import Case, Experiment, Scenario
-from vipc.experiments.folder import Folder, file_name
-from vipc.experiments.outputs.plots import thinned
-from vipc.experiments.outputs.text import as_csv, as_latex, as_markdown, cell
-from vipc.experiments.report import Report, Table
+from vipc.outputs.folder import Folder, file_name
+from vipc.outputs.plots import thinned
+from vipc.outputs.report import Report
+from vipc.outputs.table import Table, cell
+from vipc.outputs.text import as_csv, as_latex, as_markdown
 
 NAMES = ["<b>", "a_b & 50%", "$x$", "../x", "=1+1", "_$\\bad{$", "[a|b]"]
 

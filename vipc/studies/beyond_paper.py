@@ -8,9 +8,10 @@ from vipc.checks import integer
 from vipc.experiments.cases import Case, Scenario
 from vipc.experiments.experiment import Experiment
 from vipc.experiments.presentation import AT_LIMIT, AT_LIMIT_NOTE, at_limit
-from vipc.experiments.report import Report, Table
-from vipc.experiments.studies import Options, Study
 from vipc.experiments.tuned import tune_cases
+from vipc.outputs.report import Report
+from vipc.outputs.table import Table
+from vipc.studies import Options, Study
 
 SPRING = "mass-spring-damper"
 NOISE = {"dt": 0.01, "position_noise": 1e-3, "velocity_noise": 1e-2, "force_noise": 0.05}

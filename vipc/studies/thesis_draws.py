@@ -11,11 +11,11 @@ from vipc import limits
 from vipc.checks import integer
 from vipc.experiments.distribute import distribute
 from vipc.experiments.fingerprints import versions
-from vipc.experiments.folder import Folder, writing
-from vipc.experiments.report import Row
 from vipc.experiments.store import Journal, read_journal
-from vipc.experiments.studies import Options
 from vipc.generalized.random_systems import Draw, random_system
+from vipc.outputs.folder import Folder, writing
+from vipc.outputs.table import Row
+from vipc.studies import Options
 
 Scores = dict[str, Any]
 

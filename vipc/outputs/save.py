@@ -2,11 +2,11 @@
 
 from pathlib import Path
 
-from vipc.experiments.folder import Folder, file_name
-from vipc.experiments.outputs.figures import render
-from vipc.experiments.outputs.page import page_html
-from vipc.experiments.outputs.text import FORMATS
-from vipc.experiments.report import Report
+from vipc.outputs.figures import render
+from vipc.outputs.folder import Folder, file_name
+from vipc.outputs.page import page_html
+from vipc.outputs.report import Report
+from vipc.outputs.text import FORMATS
 
 SUFFIXES = {"csv": "csv", "json": "json", "markdown": "md", "latex": "tex"}
 
@@ -22,4 +22,5 @@ def save_report(report: Report, out: str | Path) -> None:
         figure = draw()
         files[f"plots/{file_name(name)}.png"] = images[name] = render(figure, "png")
         files[f"plots/{file_name(name)}.pdf"] = render(figure, "pdf")
-    Folder(out).write(files | {"report.html": page_html(report, images).encode()})
+    page = page_html(report.title, report.tables, report.notes, images)
+    Folder(out).write(files | {"report.html": page.encode()})

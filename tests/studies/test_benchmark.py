@@ -4,13 +4,13 @@ from importlib.resources import files
 import pytest
 
 import vipc
-from vipc.experiments.studies import Options, reproduce
-from vipc.experiments.studies.benchmark import ROWS, SHIPPED
-from vipc.experiments.studies.benchmark_scenarios import CONDITIONS, PLANTS
+from vipc.studies import Options, reproduce
+from vipc.studies.benchmark import ROWS, SHIPPED
+from vipc.studies.benchmark_scenarios import CONDITIONS, PLANTS
 
 
 def test_settings_ship_for_every_row():
-    shipped = tomllib.loads((files("vipc.experiments.studies") / SHIPPED).read_text("utf-8"))
+    shipped = tomllib.loads((files("vipc.studies") / SHIPPED).read_text("utf-8"))
     cells = {
         (plant, condition, row)
         for plant in shipped

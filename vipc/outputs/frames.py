@@ -2,7 +2,7 @@
 
 import pandas as pd
 
-from vipc.experiments.outputs.text import cell
+from vipc.outputs.table import cell
 
 
 class ResultFrame(pd.DataFrame):

@@ -4,28 +4,14 @@ from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
+
+from vipc.outputs.table import Table
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-Row = Mapping[str, Any]
 Progress = Callable[[int, int], None]  # called with the amount done and the total
-
-
-@dataclass(frozen=True)
-class Table:
-    """`rows` map column names to numbers and text, and go to JSON and CSV as they are.
-
-    Attributes:
-        name: of its files.
-        shown: what people read in place of `rows`, where that differs.
-    """
-
-    name: str
-    title: str
-    rows: Sequence[Row]
-    shown: Sequence[Row] | None = None
 
 
 @dataclass(frozen=True)
@@ -38,6 +24,6 @@ class Report:
     notes: Sequence[str] = ()
 
     def _repr_html_(self) -> str:
-        from vipc.experiments.outputs.page import notebook_html
+        from vipc.outputs.page import notebook_html
 
-        return notebook_html(self)
+        return notebook_html(self.tables, self.notes, self.figures)

@@ -9,9 +9,10 @@ from vipc.controllers.design import Recipe
 from vipc.descriptions import spelling
 from vipc.errors import VipcError, unknown
 from vipc.experiments import environments
-from vipc.experiments.report import Report, Table
-from vipc.experiments.studies import STUDIES, find_study
+from vipc.outputs.report import Report
+from vipc.outputs.table import Table
 from vipc.plugins import installed
+from vipc.studies import STUDIES, find_study
 
 Entry = tuple[str, dict[str, str]]  # a summary, and a word on each setting
 

@@ -15,11 +15,13 @@ from vipc.checks import integer
 from vipc.errors import InputError, unknown
 from vipc.experiments.cases import Case
 from vipc.experiments.experiment import Experiment
-from vipc.experiments.folder import Folder
 from vipc.experiments.presentation import at_limit
-from vipc.experiments.report import Report, Row, Table
-from vipc.experiments.studies import Options, Study
-from vipc.experiments.studies.benchmark_scenarios import (
+from vipc.experiments.tuned import tune_cases
+from vipc.outputs.folder import Folder
+from vipc.outputs.report import Report
+from vipc.outputs.table import Row, Table
+from vipc.studies import Options, Study
+from vipc.studies.benchmark_scenarios import (
     CLASSICAL,
     CONDITIONS,
     PLANTS,
@@ -27,7 +29,6 @@ from vipc.experiments.studies.benchmark_scenarios import (
     VARIATIONAL,
     scenario,
 )
-from vipc.experiments.tuned import tune_cases
 
 ROWS = VARIATIONAL | CLASSICAL
 SHIPPED = "benchmark_settings.toml"

@@ -7,8 +7,8 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from vipc.checks import Array
-from vipc.experiments.outputs.figures import COLORS, add_legend, line_style, literal, new_figure
-from vipc.experiments.report import Row
+from vipc.outputs.figures import COLORS, add_legend, line_style, literal, new_figure
+from vipc.outputs.table import Row
 
 POINTS = 2_000  # per line; more than a page can show
 PANELS = 12

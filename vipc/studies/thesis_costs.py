@@ -10,10 +10,11 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 
 from vipc.errors import unknown
-from vipc.experiments.report import Report, Row, Table
-from vipc.experiments.studies import Options, Study
-from vipc.experiments.studies.thesis_draws import Case, Scores, cases_of, score_all, with_decimals
 from vipc.generalized.tuning.tuner import TuningError, tune_generalized
+from vipc.outputs.report import Report
+from vipc.outputs.table import Row, Table
+from vipc.studies import Options, Study
+from vipc.studies.thesis_draws import Case, Scores, cases_of, score_all, with_decimals
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -106,7 +107,7 @@ def _summary(rows: Sequence[Row]) -> dict[str, Any]:
 
 def _figure(title: str, rows: Sequence[Row]) -> Figure:
     """One logarithmic axis of the excess holds both the thesis's overview and its close-up."""
-    from vipc.experiments.outputs.figures import COLORS, add_legend, new_figure
+    from vipc.outputs.figures import COLORS, add_legend, new_figure
 
     figure, (axes,) = new_figure(f"{title}: cost over that of optimal LQG")
     n, excess = np.array([[row["n"], row["ratio"] - 1] for row in rows]).T

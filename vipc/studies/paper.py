@@ -9,10 +9,11 @@ from typing import Any
 
 from vipc.experiments.crossing import cross
 from vipc.experiments.experiment import Experiment
-from vipc.experiments.report import Report, Row, Table
 from vipc.experiments.results import Results
-from vipc.experiments.studies import Options, Study
-from vipc.experiments.studies.paper_attractor import ATTRACTOR_SETTINGS, control, estimation
+from vipc.outputs.report import Report
+from vipc.outputs.table import Row, Table
+from vipc.studies import Options, Study
+from vipc.studies.paper_attractor import ATTRACTOR_SETTINGS, control, estimation
 
 PLANT = "mass-spring-damper"
 REFERENCES = ("sin(0.3t)", "sin(t)")

@@ -8,13 +8,14 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from vipc.experiments.report import Report, Row, Table
-from vipc.experiments.studies import Options, Study
 from vipc.generalized.continuous_lqg import continuous_lqg
 from vipc.generalized.equivalence import equivalent_tuning
 from vipc.generalized.quadratic_cost import QuadraticProblem, lq_cost
 from vipc.generalized.reduced import reduced_controller
 from vipc.models.linear import LinearModel
+from vipc.outputs.report import Report
+from vipc.outputs.table import Row, Table
+from vipc.studies import Options, Study
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -62,7 +63,7 @@ def run(options: Options) -> Report:
 
 
 def _figure(rows: Sequence[Row]) -> Figure:
-    from vipc.experiments.outputs.figures import add_legend, line_style, new_figure
+    from vipc.outputs.figures import add_legend, line_style, new_figure
 
     figure, (costs, poles) = new_figure("The reduced controller as its rates grow", 2)
     for index, (suffix, label) in enumerate([("", "with"), ("_without_substitution", "without")]):

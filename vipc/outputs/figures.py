@@ -6,7 +6,7 @@ from typing import Any
 
 from matplotlib.figure import Figure
 
-from vipc.experiments.outputs.text import cell
+from vipc.outputs.table import cell
 
 # Okabe and Ito's colors, which readers with color blindness can tell apart.
 COLORS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#555555")

@@ -7,9 +7,6 @@ import numpy as np
 
 from vipc.checks import number
 from vipc.errors import DesignError
-from vipc.experiments.report import Report, Table
-from vipc.experiments.studies import Options, Study
-from vipc.experiments.studies.thesis_draws import Case, Scores, cases_of, score_all, with_decimals
 from vipc.generalized.continuous_lqg import continuous_lqg
 from vipc.generalized.equations import GeneralizedModel
 from vipc.generalized.generalized_loop import generalized_cost
@@ -17,6 +14,10 @@ from vipc.generalized.quadratic_cost import lq_cost
 from vipc.generalized.tuning.tuner import tune_generalized
 from vipc.models.linear import LinearModel
 from vipc.noise import GaussianNoise, WhiteNoise, generalized_precision
+from vipc.outputs.report import Report
+from vipc.outputs.table import Table
+from vipc.studies import Options, Study
+from vipc.studies.thesis_draws import Case, Scores, cases_of, score_all, with_decimals
 
 ORDER = 2
 SCORING_POLES = 20  # this filter's spectrum is the Gaussian one to a millionth of the variance

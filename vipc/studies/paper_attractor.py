@@ -10,10 +10,11 @@ import numpy as np
 from vipc.checks import numbers
 from vipc.controllers.registry import make_controller
 from vipc.experiments.environments import make_env
-from vipc.experiments.report import Report, Table
-from vipc.experiments.studies import Options
+from vipc.outputs.report import Report
+from vipc.outputs.table import Table
 from vipc.simulation.run import Run
 from vipc.simulation.simulate import simulate
+from vipc.studies import Options
 
 START = (-0.5, -1.0)  # the paper's
 GAINS = {  # from the first author's public example
@@ -98,8 +99,8 @@ def control(options: Options) -> Report:
 
 
 def _draw(title: str, runs: Mapping[float, Run], beliefs: bool) -> Any:
-    from vipc.experiments.outputs.figures import add_legend, line_style, new_figure
-    from vipc.experiments.outputs.plots import thinned
+    from vipc.outputs.figures import add_legend, line_style, new_figure
+    from vipc.outputs.plots import thinned
 
     figure, (panel,) = new_figure(title)
     first = next(iter(runs.values()))

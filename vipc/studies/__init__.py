@@ -8,7 +8,7 @@ from typing import Any
 
 from vipc.descriptions import match_keys
 from vipc.errors import unknown
-from vipc.experiments.report import Progress, Report
+from vipc.outputs.report import Progress, Report
 
 STUDIES = {
     "paper": "paper:PAPER",
@@ -64,7 +64,7 @@ def find_study(name: str) -> Study:
 
 
 def reproduce(name: str, options: Options | None = None) -> Report:
-    """Run a study. `vipc.experiments.outputs.save.save_report` writes its files."""
+    """Run a study. `vipc.outputs.save.save_report` writes its files."""
     study, options = find_study(name), options or Options()
     given = match_keys(options.settings, study.settings, f"setting of {name}")
     return study.run(replace(options, settings={**study.settings, **given}))

@@ -2,10 +2,10 @@ import numpy as np
 import pytest
 
 from vipc.errors import InputError
-from vipc.experiments.outputs.figures import render
-from vipc.experiments.studies import Options, reproduce, thesis_costs
 from vipc.generalized.random_systems import random_system
 from vipc.generalized.tuning.tuner import TuningError
+from vipc.outputs.figures import render
+from vipc.studies import Options, reproduce, thesis_costs
 
 
 def test_the_ensemble_is_mostly_unstable_and_redraws_deficient_gains():

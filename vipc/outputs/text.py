@@ -7,14 +7,14 @@ import math
 import re
 import textwrap
 import unicodedata
-from collections.abc import Callable, Mapping, Sequence
-from typing import Any, NamedTuple
+from collections.abc import Callable, Mapping
+from typing import Any
 
 import numpy as np
 
-from vipc.experiments.report import Report, Row, Table
+from vipc.outputs.report import Report
+from vipc.outputs.table import NUMBER, Table, cell, columns, layout
 
-_NUMBER = re.compile(r"[-+]?(\d[\d,]*\.?\d*|\.\d+)(e[-+]?\d+)?", re.IGNORECASE)
 _LATEX = {
     **{character: f"\\{character}" for character in "&%$#_{}"},
     **{character: f"{{{character}}}" for character in "[]*`"},  # else read as part of the \\ before them
@@ -26,49 +26,6 @@ _LATEX = {
     "|": r"\textbar{}",
     "±": r"$\pm$",
 }
-
-
-class Layout(NamedTuple):
-    """A table as people read it. `numeric` says which columns to align on the right."""
-
-    header: list[str]
-    cells: list[list[str]]
-    numeric: list[bool]
-
-
-def cell(value: Any) -> str:
-    """Three significant digits for a number, and one line of printable characters for anything else."""
-    if isinstance(value, bool | np.bool_):
-        return "yes" if value else "no"
-    if isinstance(value, float | np.floating):
-        plain = 0.01 <= abs(float(value)) < 999.5
-        return (
-            ""
-            if math.isnan(value)
-            else f"{value:#.3g}".rstrip(".")
-            if plain
-            else f"{value:.2e}"
-            if value
-            else "0"
-        )
-    if isinstance(value, list):
-        return ", ".join(map(cell, value))
-    text = "" if value is None else str(value)
-    return text if text.isprintable() else "".join(each if each.isprintable() else " " for each in text)
-
-
-def columns(rows: Sequence[Row]) -> list[str]:
-    return list(dict.fromkeys(name for row in rows for name in row))
-
-
-def layout(table: Table) -> Layout:
-    rows = table.rows if table.shown is None else table.shown
-    names = columns(rows)
-    cells = [[cell(row.get(name)) for name in names] for row in rows]
-    numeric = [
-        any(_NUMBER.fullmatch(text.split(" ±")[0]) for text in column) for column in zip(*cells, strict=True)
-    ]
-    return Layout([cell(name) for name in names], cells, numeric)
 
 
 def _aligned(header: list[str], cells: list[list[str]], numeric: list[bool]) -> list[list[str]]:
@@ -171,7 +128,7 @@ def as_json(report: Report) -> str:
 def _inert(value: Any) -> Any:
     """A spreadsheet would run text that starts like a formula."""
     formula = isinstance(value, str) and value.lstrip().startswith(("=", "+", "-", "@"))
-    return f"'{value}" if formula and not _NUMBER.fullmatch(value) else value
+    return f"'{value}" if formula and not NUMBER.fullmatch(value) else value
 
 
 def as_csv(report: Report) -> str:

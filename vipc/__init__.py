@@ -58,7 +58,7 @@ _HOMES = {
     "Case": "experiments.cases",
     "Scenario": "experiments.cases",
     "Experiment": "experiments.experiment",
-    "cross": "experiments.crossing",
+    "cross": "experiments.combinations",
     "load_experiment": "experiments.files",
     "run_experiment": "experiments.files",
     "load_results": "experiments.results",

@@ -9,9 +9,9 @@ import pandas as pd
 import pytest
 
 from vipc import Case, Experiment, Scenario
+from vipc.outputs.document import Document
 from vipc.outputs.folder import Folder, file_name
 from vipc.outputs.plots import thinned
-from vipc.outputs.report import Report
 from vipc.outputs.table import Table, cell
 from vipc.outputs.text import as_csv, as_latex, as_markdown
 
@@ -46,7 +46,7 @@ def test_names_stay_text_in_csv_markdown_and_file_names(saved):
     rows = list(csv.DictReader(io.StringIO((saved.folder / "table.csv").read_text("utf-8"))))
     assert [row["controller"] for row in rows] == [name.replace("=", "'=") for name in NAMES]
     assert float(rows[0]["mae"]) == saved.rows[0]["mae"]
-    assert as_csv(Report("", [Table("", "", [{"a": -1.5, "b": "-2", "c": "-sin(t)"}])])).endswith(
+    assert as_csv(Document("", [Table("", "", [{"a": -1.5, "b": "-2", "c": "-sin(t)"}])])).endswith(
         "-1.5,-2,'-sin(t)\n"
     )
     assert all(text in as_markdown(saved.report()) for text in ("&lt;b>", r"\$x\$", r"\[a\|b\]", "a_b &amp;"))
@@ -61,7 +61,7 @@ def test_names_stay_text_in_csv_markdown_and_file_names(saved):
 @pytest.mark.skipif(not shutil.which("pdflatex"), reason="needs LaTeX")
 def test_the_latex_compiles_whatever_the_names(saved, tmp_path):
     letters = [{"[name]": "*" + "".join(map(chr, range(first, first + 40)))} for first in range(0, 1000, 40)]
-    body = as_latex(saved.report()) + as_latex(Report("", [Table("", "two\nlines", letters)]))
+    body = as_latex(saved.report()) + as_latex(Document("", [Table("", "two\nlines", letters)]))
     source = rf"\documentclass{{article}}\usepackage{{booktabs}}\begin{{document}}{body}\end{{document}}"
     (tmp_path / "paper.tex").write_text(source, "utf-8")
     command = ["pdflatex", "-interaction=nonstopmode", "-no-shell-escape", "paper.tex"]

@@ -9,7 +9,7 @@ from vipc.controllers.design import Recipe
 from vipc.descriptions import spelling
 from vipc.errors import VipcError, unknown
 from vipc.experiments import environments
-from vipc.outputs.report import Report
+from vipc.outputs.document import Document
 from vipc.outputs.table import Table
 from vipc.plugins import installed
 from vipc.studies import STUDIES, find_study
@@ -48,7 +48,7 @@ def _study(name: str) -> Entry:
     return study.summary, _defaults(study.settings)
 
 
-def catalog(topic: str | None = None) -> Report:
+def catalog(topic: str | None = None) -> Document:
     """Everything, one kind of thing, or one thing with a line on each of its settings."""
     kinds = {
         "envs": ([*environments.BUILT_IN, *installed(environments.ENTRY_POINTS)], _env),
@@ -59,7 +59,7 @@ def catalog(topic: str | None = None) -> Report:
         if topic and (name := spelling(topic, names)):
             summary, settings = describe(name)
             lines = [{"setting": key, "meaning": meaning} for key, meaning in settings.items()]
-            return Report(name, [Table("settings", f"{name}: {summary}", lines)])
+            return Document(name, [Table("settings", f"{name}: {summary}", lines)])
     if topic and topic.lower() not in kinds:
         raise unknown("topic", topic, [*kinds, *(name for names, _ in kinds.values() for name in names)])
     rows, shown = [], []
@@ -79,4 +79,4 @@ def catalog(topic: str | None = None) -> Report:
                 {"summary and settings": f"  {line}"} for line in textwrap.wrap(", ".join(settings), 72)
             ]
     note = "`vipc list NAME` explains the settings of one. Change them with --set KEY=VALUE."
-    return Report("Registered", [Table("list", "Registered", rows, shown)], notes=[note])
+    return Document("Registered", [Table("list", "Registered", rows, shown)], notes=[note])

@@ -14,8 +14,8 @@ from vipc.cli import options
 from vipc.cli.options import FormatName, chosen_cases
 from vipc.cli.terminal import INTERRUPTED, log, progress, save, show
 from vipc.errors import DesignError, InputError
+from vipc.outputs.document import Document
 from vipc.outputs.folder import Folder, writing
-from vipc.outputs.report import Report
 
 if TYPE_CHECKING:
     from vipc.experiments.experiment import Experiment
@@ -51,7 +51,7 @@ def compare(
     if budget is not None and not tune:
         raise InputError("--budget belongs to --tune. Add that, or leave it out.")
     with writing(out):
-        tuning = _tune(experiment, budget, jobs, scheduler, out, format_name) if tune else Report("", [])
+        tuning = _tune(experiment, budget, jobs, scheduler, out, format_name) if tune else Document("", [])
         results = _run(experiment, jobs, scheduler, out, animate)
         summary = beside_published(results, results.report(per_joint=per_joint))
         summary = replace(
@@ -129,7 +129,7 @@ def _tune(
     scheduler: str | None,
     out: Path | None,
     format_name: str,
-) -> Report:
+) -> Document:
     """Give the experiment tuned settings, which are found on noise that it does not score."""
     from vipc.experiments.tuned import tune_cases, tuning_report, was_interrupted
 
@@ -173,7 +173,7 @@ def _run(
     return results
 
 
-def _deliver(results: Results, summary: Report, format_name: str, out: Path | None, animate: bool) -> None:
+def _deliver(results: Results, summary: Document, format_name: str, out: Path | None, animate: bool) -> None:
     """Print first, so that a folder that cannot be written does not cost the table."""
     show(summary, format_name)
     if out is None:

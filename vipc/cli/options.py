@@ -95,7 +95,7 @@ def chosen_cases(
     start: float = 0.0,
 ) -> list["Case"]:
     """The rows that these options ask for. The paper's plant has the paper's references by default."""
-    from vipc.experiments.crossing import cross
+    from vipc.experiments.combinations import cross
     from vipc.studies import paper
 
     names = [name.strip() for each in controllers or () for name in each.split(",") if name.strip()]

@@ -10,7 +10,7 @@ from functools import wraps
 from pathlib import Path
 from typing import Any, TextIO
 
-from vipc.outputs.report import Progress, Report
+from vipc.outputs.document import Document, Progress
 
 INTERRUPTED = 130  # the exit status after Ctrl-C
 LOG_INTERVAL = 10.0  # seconds between lines of progress where no terminal can redraw a bar
@@ -31,7 +31,7 @@ def diverting_prints(command: Callable[..., None]) -> Callable[..., None]:
     return diverted
 
 
-def show(report: Report, format_name: str) -> None:
+def show(report: Document, format_name: str) -> None:
     from vipc.outputs.text import FORMATS
 
     stream = _result_stream.get()
@@ -41,7 +41,7 @@ def show(report: Report, format_name: str) -> None:
         log.info("CSV holds the first of %d tables. --out DIR saves all.", len(report.tables))
 
 
-def save(report: Report, out: Path | None) -> None:
+def save(report: Document, out: Path | None) -> None:
     if out is not None:
         from vipc.outputs.save import save_report
 

@@ -14,10 +14,10 @@ from vipc.descriptions import spelling
 from vipc.errors import DesignError, InputError, unknown
 from vipc.experiments.cases import Case
 from vipc.experiments.experiment import Experiment
-from vipc.experiments.planning import plan
+from vipc.experiments.jobs import plan
 from vipc.experiments.presentation import AT_LIMIT_NOTE, at_limit, labeled_table
 from vipc.experiments.worker import controller_for, env_for, failure
-from vipc.outputs.report import Progress, Report
+from vipc.outputs.document import Document, Progress
 from vipc.simulation.loops import tracking_env
 
 HEADINGS = {
@@ -40,7 +40,7 @@ def analyze_cases(
     ranges: Sequence[str] = (),
     axes: Mapping[str, Any] | None = None,
     progress: Progress = lambda done, total: None,
-) -> Report:
+) -> Document:
     """Margins and steady state of each row.
 
     Args:
@@ -102,7 +102,7 @@ def analyze_cases(
         "Margins are at the plant's input, and bandwidth is in rad/s. Both leave out the action limit. "
         "The status is that of one run."
     )
-    return Report(
+    return Document(
         "Analysis",
         tables,
         figures,

@@ -13,8 +13,8 @@ from vipc.experiments.cases import Case, Scenario
 from vipc.experiments.presentation import best_points
 from vipc.experiments.results import Results
 from vipc.experiments.worker import controller_for, env_for
+from vipc.outputs.document import Progress
 from vipc.outputs.folder import Folder, file_name
-from vipc.outputs.report import Progress
 from vipc.simulation.loops import tracking_env
 from vipc.simulation.simulate import simulate
 

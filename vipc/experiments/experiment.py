@@ -21,13 +21,13 @@ from vipc.experiments.cases import Case, Scenario
 from vipc.experiments.distribute import LOST, distribute
 from vipc.experiments.environments import knowing_ids
 from vipc.experiments.fingerprints import fingerprints, successor
-from vipc.experiments.planning import plan
+from vipc.experiments.jobs import plan
 from vipc.experiments.receipts import receipt, still_holds
 from vipc.experiments.results import Results
 from vipc.experiments.sources import Sources, sources_of
 from vipc.experiments.worker import Job, Outcome, failed, run_job
+from vipc.outputs.document import Progress
 from vipc.outputs.folder import Folder, writing
-from vipc.outputs.report import Progress
 from vipc.reads.observer import observing, reads_of
 from vipc.reads.states import UNKNOWN, state_of
 

@@ -14,7 +14,7 @@ from vipc.checks import integer, number
 from vipc.descriptions import beside, match_keys, naming, read_description, take_text
 from vipc.errors import InputError
 from vipc.experiments.cases import Case, Scenario, describe
-from vipc.experiments.crossing import cross
+from vipc.experiments.combinations import cross
 from vipc.experiments.experiment import Experiment
 from vipc.experiments.fingerprints import versions
 from vipc.experiments.store import read_manifest

@@ -6,7 +6,7 @@ from functools import lru_cache, partial
 from typing import Any
 
 from vipc.experiments.summary import Summary
-from vipc.outputs.report import Report
+from vipc.outputs.document import Document
 from vipc.outputs.table import Row, Table, cell
 from vipc.simulation.run import percent
 
@@ -19,7 +19,7 @@ DRAWN_SCENARIOS = 30
 NAMED_FAILURES = 12
 
 
-def present(results: Summary, per_joint: bool) -> Report:
+def present(results: Summary, per_joint: bool) -> Document:
     rows, places = results.rows, range(len(results.cases))
     notes = _notes(results)
     if len(rows) > SHOWN_ROWS and any(case.varied for case in results.cases):
@@ -42,7 +42,7 @@ def present(results: Summary, per_joint: bool) -> Report:
                 )
     if len(results.groups) > DRAWN_SCENARIOS:
         notes.append(f"Figures show the first {DRAWN_SCENARIOS} scenarios.")
-    return Report(results.name, tables, figures, notes)
+    return Document(results.name, tables, figures, notes)
 
 
 def _draw(results: Summary, group: Sequence[int], kind: str, trajectories: Callable[[], Any]) -> Any:

@@ -12,8 +12,8 @@ from vipc.experiments import store
 from vipc.experiments.fingerprints import storable
 from vipc.experiments.presentation import present
 from vipc.experiments.summary import Summary
+from vipc.outputs.document import Document
 from vipc.outputs.folder import Folder, writing
-from vipc.outputs.report import Report
 from vipc.outputs.table import Table
 from vipc.outputs.text import as_csv, as_terminal
 
@@ -35,16 +35,16 @@ class Results(Summary):
             self.rows if per == "case" else self.run_rows() if per == "run" else self.joint_rows
         )
 
-    def report(self, *, per_joint: bool = False) -> Report:
+    def report(self, *, per_joint: bool = False) -> Document:
         return present(self, per_joint)
 
-    def save(self, out: str | Path | None = None, report: Report | None = None) -> None:
+    def save(self, out: str | Path | None = None, report: Document | None = None) -> None:
         """Write tables, plots, report, each run's scores and the settings in use; by default to `folder`."""
         from vipc.outputs.save import save_report
 
         if (out := out or self.folder) is None:
             raise InputError("These results have no folder. Name one: save(out).")
-        runs = as_csv(Report(self.name, [Table("runs", self.name, self.run_rows())]))
+        runs = as_csv(Document(self.name, [Table("runs", self.name, self.run_rows())]))
         used = [labels | self.facts(index) for index, labels in enumerate(self.labels)]
         settings = json.dumps(used, indent=1, default=storable)
         with writing(out):

@@ -21,13 +21,13 @@ from vipc.experiments.distribute import LOST, distribute
 from vipc.experiments.environments import knowing_ids
 from vipc.experiments.experiment import Experiment, check_jobs
 from vipc.experiments.fingerprints import fingerprints, storable
-from vipc.experiments.planning import plan
+from vipc.experiments.jobs import plan
 from vipc.experiments.presentation import AT_LIMIT_NOTE, at_limit, labeled_table
 from vipc.experiments.receipts import receipt, still_holds
 from vipc.experiments.sources import Sources, sources_of
 from vipc.experiments.worker import env_for, failure
+from vipc.outputs.document import Document, Progress
 from vipc.outputs.folder import Folder, file_name, writing
-from vipc.outputs.report import Progress, Report
 from vipc.reads.observer import observing, reads_of
 from vipc.simulation.threads import one_blas_thread
 from vipc.tuning.tune import tune
@@ -194,7 +194,7 @@ def _tune(case: Case, seed: int, budget: int | None, progress: Callable[..., Non
             return Tuned(case, dict(zip(("status", "reason"), failure(error), strict=True)))
 
 
-def tuning_report(results: Sequence[Tuned]) -> Report:
+def tuning_report(results: Sequence[Tuned]) -> Document:
     rows = [case.labels | summary | {"settings": dict(case.settings)} for case, summary in results]
     table = labeled_table("tuning", "Tuning", rows, HEADINGS | {"file": "saved as"})
     notes = [
@@ -209,7 +209,7 @@ def tuning_report(results: Sequence[Tuned]) -> Report:
             notes.append(f"{row['controller']} was interrupted, and has the best settings so far.")
         elif not row["within_limits"]:
             notes.append(f"No setting of {row['controller']} met the limits. It has the nearest stable one.")
-    return Report("Tuning", [table], notes=notes)
+    return Document("Tuning", [table], notes=notes)
 
 
 def was_interrupted(results: Sequence[Tuned], cases: Sequence[Case]) -> bool:

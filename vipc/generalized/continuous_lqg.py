@@ -21,7 +21,7 @@ class Regulator(NamedTuple):
     cost_to_go: Array
 
 
-class Estimator(NamedTuple):
+class OptimalFilter(NamedTuple):
     """The optimal filter, where some combinations of the state may be measured without noise.
 
     The estimation error is `basis @ e`, with de/dt = dynamics e + noise v and covariance `covariance`.
@@ -104,7 +104,7 @@ def _regulator(problem: QuadraticProblem) -> Regulator:
     return Regulator(*_riccati(problem.A, problem.B, problem.state_weight, problem.input_weight, cause))
 
 
-def _estimator(problem: QuadraticProblem) -> Estimator:
+def _estimator(problem: QuadraticProblem) -> OptimalFilter:
     A, noise = problem.A, problem.state_noise
     _require_reach(A.T, problem.C.T, "The plant is not detectable: no output shows", "a sensor")
     # Differentiate each output until white noise appears. All that came before is known exactly.
@@ -129,7 +129,7 @@ def _estimator(problem: QuadraticProblem) -> Estimator:
     dynamics, noise, H = basis.T @ A @ basis, basis.T @ noise, H @ basis
     cause = "Process noise must reach every mode on the imaginary axis, and no noise filter has a zero there."
     gain, covariance = _riccati(dynamics.T, H.T, noise.T, D.T, cause)
-    return Estimator(gain.T, covariance, basis, dynamics - gain.T @ H, noise - gain.T @ D)
+    return OptimalFilter(gain.T, covariance, basis, dynamics - gain.T @ H, noise - gain.T @ D)
 
 
 def _riccati(A: Array, B: Array, C: Array, D: Array, cause: str) -> tuple[Array, Array]:

@@ -2,20 +2,20 @@
 
 from pathlib import Path
 
+from vipc.outputs.document import Document
 from vipc.outputs.figures import render
 from vipc.outputs.folder import Folder, file_name
 from vipc.outputs.page import page_html
-from vipc.outputs.report import Report
 from vipc.outputs.text import FORMATS
 
 SUFFIXES = {"csv": "csv", "json": "json", "markdown": "md", "latex": "tex"}
 
 
-def save_report(report: Report, out: str | Path) -> None:
+def save_report(report: Document, out: str | Path) -> None:
     """Each table in four formats, each figure as PNG and PDF, and `report.html` with all of them."""
     files, images = {}, {}
     for table in report.tables:
-        alone = Report(report.title, [table], notes=report.notes)
+        alone = Document(report.title, [table], notes=report.notes)
         for kind, suffix in SUFFIXES.items():
             files[f"{file_name(table.name)}.{suffix}"] = FORMATS[kind](alone).encode()
     for name, draw in report.figures.items():

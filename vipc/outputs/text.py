@@ -12,7 +12,7 @@ from typing import Any
 
 import numpy as np
 
-from vipc.outputs.report import Report
+from vipc.outputs.document import Document
 from vipc.outputs.table import NUMBER, Table, cell, columns, layout
 
 _LATEX = {
@@ -45,7 +45,7 @@ def _escaped(table: Table, escape: Callable[[str], str]) -> list[list[str]]:
     return _aligned(list(map(escape, header)), [list(map(escape, line)) for line in cells], numeric)
 
 
-def as_terminal(report: Report) -> str:
+def as_terminal(report: Document) -> str:
     """Never cut to the terminal's width: a shortened number would be a wrong one."""
     parts = [
         "\n".join([cell(table.title), "", *("  ".join(line).rstrip() for line in _escaped(table, str))])
@@ -66,7 +66,7 @@ def _markdown(text: str) -> str:
     )
 
 
-def as_markdown(report: Report) -> str:
+def as_markdown(report: Document) -> str:
     parts = []
     for table in report.tables:
         lines = _escaped(table, _markdown)
@@ -93,7 +93,7 @@ def _typeset(character: str) -> bool:
     ) or character in "ßØøÆæŁłµ°"
 
 
-def as_latex(report: Report) -> str:
+def as_latex(report: Document) -> str:
     """One booktabs `tabular` per table, to `\\input` inside a `table`. Titles and notes are comments."""
     parts = []
     for table in report.tables:
@@ -115,7 +115,7 @@ def strict(value: Any) -> Any:
     return None if isinstance(value, float) and not math.isfinite(value) else value
 
 
-def as_json(report: Report) -> str:
+def as_json(report: Document) -> str:
     contents = {
         "title": report.title,
         "rows": report.tables[0].rows if report.tables else [],
@@ -131,7 +131,7 @@ def _inert(value: Any) -> Any:
     return f"'{value}" if formula and not NUMBER.fullmatch(value) else value
 
 
-def as_csv(report: Report) -> str:
+def as_csv(report: Document) -> str:
     """The main table, with every digit."""
     rows, text = report.tables[0].rows if report.tables else [], io.StringIO()
     names, writer = columns(rows), csv.writer(text, lineterminator="\n")
@@ -140,7 +140,7 @@ def as_csv(report: Report) -> str:
     return text.getvalue()
 
 
-FORMATS: dict[str, Callable[[Report], str]] = {
+FORMATS: dict[str, Callable[[Document], str]] = {
     "table": as_terminal,
     "json": as_json,
     "csv": as_csv,

@@ -8,7 +8,7 @@ from typing import Any
 
 from vipc.descriptions import match_keys
 from vipc.errors import unknown
-from vipc.outputs.report import Progress, Report
+from vipc.outputs.document import Document, Progress
 
 STUDIES = {
     "paper": "paper:PAPER",
@@ -52,7 +52,7 @@ class Study:
     """`settings` holds the default of each key that `--set` may change."""
 
     summary: str
-    run: Callable[[Options], Report]
+    run: Callable[[Options], Document]
     settings: Mapping[str, Any] = field(default_factory=dict)
 
 
@@ -63,7 +63,7 @@ def find_study(name: str) -> Study:
     return getattr(import_module(f"{__name__}.{module}"), attribute)
 
 
-def reproduce(name: str, options: Options | None = None) -> Report:
+def reproduce(name: str, options: Options | None = None) -> Document:
     """Run a study. `vipc.outputs.save.save_report` writes its files."""
     study, options = find_study(name), options or Options()
     given = match_keys(options.settings, study.settings, f"setting of {name}")

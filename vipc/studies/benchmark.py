@@ -17,8 +17,8 @@ from vipc.experiments.cases import Case
 from vipc.experiments.experiment import Experiment
 from vipc.experiments.presentation import at_limit
 from vipc.experiments.tuned import tune_cases
+from vipc.outputs.document import Document
 from vipc.outputs.folder import Folder
-from vipc.outputs.report import Report
 from vipc.outputs.table import Row, Table
 from vipc.studies import Options, Study
 from vipc.studies.benchmark_scenarios import (
@@ -72,7 +72,7 @@ def _retuned(plants: Sequence[str], conditions: Sequence[str], options: Options)
     return tuned
 
 
-def run(options: Options) -> Report:
+def run(options: Options) -> Document:
     plants, conditions = _chosen(options, "plants", list(PLANTS)), _chosen(options, "conditions", CONDITIONS)
     if options.settings["retune"]:
         tuned = _retuned(plants, conditions, options)
@@ -108,7 +108,7 @@ def run(options: Options) -> Report:
         "F feedforward and L learning.",
         *_summary(duels),
     ]
-    return Report("Standard benchmark", tables, notes=notes)
+    return Document("Standard benchmark", tables, notes=notes)
 
 
 def _summary(duels: Sequence[Row]) -> Iterator[str]:

@@ -9,7 +9,7 @@ from vipc.experiments.cases import Case, Scenario
 from vipc.experiments.experiment import Experiment
 from vipc.experiments.presentation import AT_LIMIT, AT_LIMIT_NOTE, at_limit
 from vipc.experiments.tuned import tune_cases
-from vipc.outputs.report import Report
+from vipc.outputs.document import Document
 from vipc.outputs.table import Table
 from vipc.studies import Options, Study
 
@@ -25,7 +25,7 @@ def _cases(scenario: Scenario, *names: str) -> list[Case]:
     return [Case(scenario, *RIVALS.get(name, (name, {})), name=name) for name in names]
 
 
-def _report(options: Options, title: str, untuned: Sequence[Case], rivals: Sequence[Case]) -> Report:
+def _report(options: Options, title: str, untuned: Sequence[Case], rivals: Sequence[Case]) -> Document:
     """Tuning sees one seed, and scoring the ones after it."""
     shared: dict[str, Any] = {
         "jobs": options.jobs,
@@ -49,17 +49,17 @@ def _report(options: Options, title: str, untuned: Sequence[Case], rivals: Seque
     note = (
         "A star marks a controller for which tuning found no setting within the limits on margin and effort."
     )
-    return Report(title, [Table("results", title, results.rows, shown)], notes=[note, AT_LIMIT_NOTE])
+    return Document(title, [Table("results", title, results.rows, shown)], notes=[note, AT_LIMIT_NOTE])
 
 
-def saturation(options: Options) -> Report:
+def saturation(options: Options) -> Document:
     arguments = {"dt": 0.01, "duration": 40, "action_limit": 3, "reference": "0.6 sin(1.8t) + 0.08 sin(5.9t)"}
     place = Scenario(SPRING, arguments, start=10)
     rivals = _cases(place, "planning", "reactive", "predictive-feedforward", "unbiased", "lqg", *RIVALS)
     return _report(options, "Saturation", _cases(place, "planning"), rivals)
 
 
-def wrong_model(options: Options) -> Report:
+def wrong_model(options: Options) -> Document:
     arguments = NOISE | {"duration": 60, "action_limit": 10, "reference": "sin(t) + 0.3 sin(2.7t)"}
     arguments |= {"mass": 2, "stiffness": 3, "damping": 0.4}
     wrong = Scenario(SPRING, arguments | {"nominal": {"mass": 1, "stiffness": 1, "damping": 0.1}}, start=30)
@@ -68,7 +68,7 @@ def wrong_model(options: Options) -> Report:
     return _report(options, "Wrong model", learners, [*learners, *_cases(wrong, "lqg-disturbance"), told])
 
 
-def failing_sensor(options: Options) -> Report:
+def failing_sensor(options: Options) -> Document:
     burst = {"kind": "noise-burst", "size": 0.1, "start": 20}
     place = Scenario(
         SPRING, NOISE | {"duration": 60, "reference": "sin(t)", "imperfections": [burst]}, start=30
@@ -82,7 +82,7 @@ def failing_sensor(options: Options) -> Report:
     return _report(options, "Failing sensor", [*pairs(), Case(place, "adaptive")], _cases(place, "lqg"))
 
 
-def payload(options: Options) -> Report:
+def payload(options: Options) -> Document:
     arguments = {
         "duration": 20,
         "reference": "0.3 sin(t) + 0.1 sin(2.7t)",

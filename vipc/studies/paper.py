@@ -7,10 +7,10 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
-from vipc.experiments.crossing import cross
+from vipc.experiments.combinations import cross
 from vipc.experiments.experiment import Experiment
 from vipc.experiments.results import Results
-from vipc.outputs.report import Report
+from vipc.outputs.document import Document
 from vipc.outputs.table import Row, Table
 from vipc.studies import Options, Study
 from vipc.studies.paper_attractor import ATTRACTOR_SETTINGS, control, estimation
@@ -25,7 +25,7 @@ PUBLISHED = {  # Table I
 SETTINGS = {"dt": 0.001, "duration": 30.0, "position_noise": 0.0, "velocity_noise": 0.0, "force_noise": 0.0}
 
 
-def beside_published(results: Results, report: Report) -> Report:
+def beside_published(results: Results, report: Document) -> Document:
     """Add the paper's value to each row on its plant, and say what the paper leaves open."""
     values = [
         PUBLISHED.get(row["reference"].replace(" ", "").replace("*", ""), {}).get(row["controller"])
@@ -79,7 +79,7 @@ def _run(options: Options, references: Sequence[str], controllers: Sequence[str]
     )
 
 
-def _tracking(figures: Mapping[str, tuple[str, str]], options: Options) -> Report:
+def _tracking(figures: Mapping[str, tuple[str, str]], options: Options) -> Document:
     """`figures` holds the kind and the reference of each. With none, this is the table alone."""
     references = list(dict.fromkeys(reference for _, reference in figures.values()) or REFERENCES)
     results = _run(options, references, CONTROLLERS)
@@ -98,7 +98,7 @@ _FIGURES = {
 }
 
 
-def _everything(options: Options) -> Report:
+def _everything(options: Options) -> Document:
     parts = [
         _tracking(_FIGURES, options),
         *(part(replace(options, settings=ATTRACTOR_SETTINGS)) for part in (estimation, control)),
@@ -108,7 +108,7 @@ def _everything(options: Options) -> Report:
     }
     tables: list[Table] = [table for part in parts for table in part.tables]
     notes = list(dict.fromkeys(note for part in parts for note in part.notes))
-    return Report(
+    return Document(
         "Variational Inference for Predictive and Reactive Controllers",
         tables,
         dict(sorted(figures.items())),

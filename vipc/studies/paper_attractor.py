@@ -10,7 +10,7 @@ import numpy as np
 from vipc.checks import numbers
 from vipc.controllers.registry import make_controller
 from vipc.experiments.environments import make_env
-from vipc.outputs.report import Report
+from vipc.outputs.document import Document
 from vipc.outputs.table import Table
 from vipc.simulation.run import Run
 from vipc.simulation.simulate import simulate
@@ -63,7 +63,7 @@ def _belief(run: Run) -> Any:
     return run.trace["beliefs"]["position_belief"]
 
 
-def estimation(options: Options) -> Report:
+def estimation(options: Options) -> Document:
     """The mass swings freely, as in the paper, while the belief follows it."""
     runs = _runs(options, action_rate=0.0)
     rows = [
@@ -77,10 +77,12 @@ def estimation(options: Options) -> Report:
     ]
     title = "Figure 1: state estimation without action"
     table = Table("figure-1", f"{title}, mean distance in m", rows)
-    return Report(title, [table], {"figure-1": partial(_draw, title, runs, True)}, [_note(options.settings)])
+    return Document(
+        title, [table], {"figure-1": partial(_draw, title, runs, True)}, [_note(options.settings)]
+    )
 
 
-def control(options: Options) -> Report:
+def control(options: Options) -> Document:
     runs = _runs(options)
     rows = [
         {"1/tau": pull, "status": run.status}
@@ -95,7 +97,7 @@ def control(options: Options) -> Report:
     ]
     title = "Figure 2: control"
     figures = {"figure-2": partial(_draw, title, runs, False)}
-    return Report(title, [Table("figure-2", title, rows)], figures, [_note(options.settings), *notes])
+    return Document(title, [Table("figure-2", title, rows)], figures, [_note(options.settings), *notes])
 
 
 def _draw(title: str, runs: Mapping[float, Run], beliefs: bool) -> Any:

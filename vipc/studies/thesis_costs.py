@@ -11,7 +11,7 @@ import numpy as np
 
 from vipc.errors import unknown
 from vipc.generalized.tuning.tuner import TuningError, tune_generalized
-from vipc.outputs.report import Report
+from vipc.outputs.document import Document
 from vipc.outputs.table import Row, Table
 from vipc.studies import Options, Study
 from vipc.studies.thesis_draws import Case, Scores, cases_of, score_all, with_decimals
@@ -54,7 +54,7 @@ def score(case: Case) -> Scores:
     return {"ratio": ratio, "redrawn": redrawn, "cpu_seconds": time.process_time() - start}
 
 
-def run(options: Options) -> Report:
+def run(options: Options) -> Document:
     families = [FAMILIES[name] for name in _names(options.settings["cases"])]
     titled = [
         (each.title, case) for each in families for case in cases_of(options, each.channels, each.order)
@@ -78,7 +78,7 @@ def run(options: Options) -> Report:
         Table("table", "Cost over that of optimal LQG", pooled, with_decimals(pooled, *RATIOS)),
         Table("by_states", "The same for each number of states", single, with_decimals(single, *RATIOS)),
     ]
-    return Report("Comparison II: generalized active inference against LQG", tables, figures, NOTES)
+    return Document("Comparison II: generalized active inference against LQG", tables, figures, NOTES)
 
 
 def _names(cases: Any) -> list[str]:

@@ -13,7 +13,7 @@ from vipc.generalized.equivalence import equivalent_tuning
 from vipc.generalized.quadratic_cost import QuadraticProblem, lq_cost
 from vipc.generalized.reduced import reduced_controller
 from vipc.models.linear import LinearModel
-from vipc.outputs.report import Report
+from vipc.outputs.document import Document
 from vipc.outputs.table import Row, Table
 from vipc.studies import Options, Study
 
@@ -29,7 +29,7 @@ NOTES = (
 )
 
 
-def run(options: Options) -> Report:
+def run(options: Options) -> Document:
     settings = options.settings
     plant = LinearModel(settings["A"], settings["B"], settings["C"])
     problem = QuadraticProblem.of(plant, 1.0, 1.0, **UNIT_NOISE)
@@ -57,7 +57,7 @@ def run(options: Options) -> Report:
         for row in rows
     ]
     table = Table("table", "The reduced controller as its rates grow", rows, shown)
-    return Report(
+    return Document(
         "Comparison I: when active inference is LQG", [table], {"convergence": partial(_figure, rows)}, NOTES
     )
 

@@ -14,7 +14,7 @@ from vipc.generalized.quadratic_cost import lq_cost
 from vipc.generalized.tuning.tuner import tune_generalized
 from vipc.models.linear import LinearModel
 from vipc.noise import GaussianNoise, WhiteNoise, generalized_precision
-from vipc.outputs.report import Report
+from vipc.outputs.document import Document
 from vipc.outputs.table import Table
 from vipc.studies import Options, Study
 from vipc.studies.thesis_draws import Case, Scores, cases_of, score_all, with_decimals
@@ -60,7 +60,7 @@ def score(case: Case, smoothness: float, floor: float) -> Scores:
     return {f"{kind}-{poles}": cost(kind, poles) / optimum for kind, poles in CONTESTANTS}
 
 
-def run(options: Options) -> Report:
+def run(options: Options) -> Document:
     smoothness, floor = (number(name, options.settings[name], "positive") for name in ("smoothness", "floor"))
     scorer = partial(score, smoothness=smoothness, floor=floor)
     scores = score_all(scorer, cases_of(options, 1, ORDER), options, ["smooth-noise", smoothness, floor])
@@ -91,7 +91,7 @@ def run(options: Options) -> Report:
         "exact Gaussian precisions."
     )
     table = Table("table", "Cost over the optimum", rows, with_decimals(rows, "median", "worst"))
-    return Report("Gaussian-smoothed noise", [table], notes=notes)
+    return Document("Gaussian-smoothed noise", [table], notes=notes)
 
 
 SMOOTH_NOISE = Study(

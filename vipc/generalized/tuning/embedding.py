@@ -1,8 +1,8 @@
 """Rates for which the generalized controller has the transfer function of a teacher (Ak, Bk, Ck).
 
-In the carrier's equations, any dynamics S - rate H can be had. Ask that z = V mu follow Ak and that
-it drive du/dt through Ck. Matching the rest of the transfer function, derivative filters included, is
-then linear in V. Of the many solutions we take one that survives rounding the rate to float64.
+In the equations of a single belief, any dynamics S - rate H can be had. Ask that z = V mu follow Ak and
+that it drive du/dt through Ck. Matching the rest of the transfer function, derivative filters included,
+is then linear in V. Of the many solutions we take one that survives rounding the rate to float64.
 """
 
 from collections.abc import Iterator
@@ -14,7 +14,7 @@ from scipy.linalg import block_diag, polar, qr
 from vipc.checks import Array
 from vipc.generalized.equations import Rates
 from vipc.generalized.quadratic_cost import QuadraticProblem
-from vipc.generalized.tuning.carrier import Carrier
+from vipc.generalized.tuning.single_belief import SingleBelief
 from vipc.numerics import extended as xp
 from vipc.numerics.continuous import ContinuousSystem
 from vipc.numerics.matrices import symmetric_power
@@ -27,7 +27,7 @@ _CREEP = 1e-3  # the speed of the idle inputs' integrators, relative to the othe
 
 def embeddings(
     problem: QuadraticProblem,
-    carrier: Carrier,
+    belief: SingleBelief,
     teacher: ContinuousSystem,
     lag: float,
     rng: np.random.Generator,
@@ -36,7 +36,7 @@ def embeddings(
     # LQG leaves inputs idle when B has dependent columns. Only the busy directions have to be imitated.
     directions, sizes, _ = np.linalg.svd(teacher.C)
     busy, idle = np.split(directions, [np.sum(sizes > 1e-6 * sizes[0])], axis=1)
-    match = _Match(carrier, _padded(teacher._replace(C=busy.T @ teacher.C), carrier, rng), lag)
+    match = _Match(belief, _padded(teacher._replace(C=busy.T @ teacher.C), belief, rng), lag)
     loop = _DisturbedLoop(problem, teacher)
     direct = busy.T @ (teacher.C @ teacher.B - loop.integral_speed * np.linalg.pinv(loop.steady_gain))
     # The action reads the highest derivative directly. At this action rate, that path is the teacher's own.
@@ -47,17 +47,17 @@ def embeddings(
         busy_rate = exact + share * spare
         rate = match.rate(direct, busy_rate, rng)
         # The idle inputs only have to creep back to zero.
-        steady = _steady_gradient(carrier, rate, len(problem.C)) @ loop.steady_gain @ idle
+        steady = _steady_gradient(belief, rate, len(problem.C)) @ loop.steady_gain @ idle
         action_rate = busy @ busy_rate + _CREEP * loop.integral_speed * idle @ np.linalg.pinv(steady)
-        yield carrier.rates._replace(**{carrier.rate_name: rate}, action_rate=action_rate)
+        yield belief.rates._replace(**{belief.rate_name: rate}, action_rate=action_rate)
 
 
 @xp.extended
-def _steady_gradient(carrier: Carrier, rate: Array, outputs: int) -> Array:
+def _steady_gradient(belief: SingleBelief, rate: Array, outputs: int) -> Array:
     """The action's gradient per unit of constant y."""
-    dynamics = carrier.S - xp.product(rate, carrier.H)
-    settled = xp.product(carrier.h, xp.inverse(dynamics), rate, carrier.T[:, :outputs])
-    return (carrier.c[:, :outputs] + settled).astype(float)
+    dynamics = belief.S - xp.product(rate, belief.H)
+    settled = xp.product(belief.h, xp.inverse(dynamics), rate, belief.T[:, :outputs])
+    return (belief.c[:, :outputs] + settled).astype(float)
 
 
 class _DisturbedLoop:
@@ -97,11 +97,11 @@ class _DisturbedLoop:
         return gain / np.linalg.norm(paths @ gain, 2, axis=(1, 2)).max()
 
 
-def _padded(teacher: ContinuousSystem, carrier: Carrier, rng: np.random.Generator) -> ContinuousSystem:
+def _padded(teacher: ContinuousSystem, belief: SingleBelief, rng: np.random.Generator) -> ContinuousSystem:
     """The teacher with further states that nothing excites, until V has more entries than conditions."""
     A, B, C, D = teacher
-    m, k, q = len(C), len(carrier.S), B.shape[1]
-    needed = int(np.ceil(m * (k - m + carrier.T.shape[1] - q) / max(k - m - q, 1))) + 1
+    m, k, q = len(C), len(belief.S), B.shape[1]
+    needed = int(np.ceil(m * (k - m + belief.T.shape[1] - q) / max(k - m - q, 1))) + 1
     extra = max(min(needed, k) - len(A), 0)
     idle = np.diag(-_typical_speed(A) * rng.uniform(0.5, 2, extra))
     seen = rng.standard_normal((m, extra)) * np.sqrt(np.mean(C**2))
@@ -118,12 +118,12 @@ class _Match:
     """The linear conditions on V, as a matrix on its entries in row order."""
 
     @xp.extended
-    def __init__(self, carrier: Carrier, teacher: ContinuousSystem, lag: float) -> None:
-        self._carrier, self._teacher, self._lag = carrier, teacher, xp.widen(lag)
-        A, (r, q), k = teacher.A, teacher.B.shape, len(carrier.S)
-        self.order = carrier.T.shape[1] // q - 1
-        self._inverse_hessian = xp.inverse(carrier.H)
-        estimates = np.split(xp.product(self._inverse_hessian, carrier.T), self.order + 1, axis=1)
+    def __init__(self, belief: SingleBelief, teacher: ContinuousSystem, lag: float) -> None:
+        self._belief, self._teacher, self._lag = belief, teacher, xp.widen(lag)
+        A, (r, q), k = teacher.A, teacher.B.shape, len(belief.S)
+        self.order = belief.T.shape[1] // q - 1
+        self._inverse_hessian = xp.inverse(belief.H)
+        estimates = np.split(xp.product(self._inverse_hessian, belief.T), self.order + 1, axis=1)
         # With f = s / (lag s + 1) and E = (I + lag A)^-1,  f (sI - A)^-1 = (sI - A)^-1 A E + (1 - lag f) E.
         # Applied from the highest derivative down, it leaves one residue and a term for each f^j (1 - lag f).
         E = xp.inverse(np.eye(r) + lag * xp.widen(A))
@@ -131,22 +131,22 @@ class _Match:
         for estimate in estimates[::-1]:
             lagged = xp.product(np.kron(E, np.eye(q)), residue)
             terms.append(xp.product(np.kron(teacher.C, np.eye(q)), lagged))
-            residue = np.kron(np.eye(r), (carrier.S @ estimate).T) - np.kron(A, estimate.T)
+            residue = np.kron(np.eye(r), (belief.S @ estimate).T) - np.kron(A, estimate.T)
             residue += xp.product(np.kron(A, np.eye(q)), lagged)
         self._conditions = np.vstack([np.kron(teacher.C, np.eye(k)), residue, *terms[:0:-1]])
         # The coefficients of c yt in those same terms, and last that of f^order.
         self.sensed: list[Array] = list(
-            accumulate(np.split(carrier.c, self.order + 1, axis=1), lambda a, b: lag * a + b)
+            accumulate(np.split(belief.c, self.order + 1, axis=1), lambda a, b: lag * a + b)
         )
 
     @xp.extended
     def rate(self, direct: Array, action_rate: Array, rng: np.random.Generator) -> Array:
         """The rate for which s K(s) = Ck (sI - Ak)^-1 Ak Bk + direct, but for a multiple of f^order."""
-        carrier, (A, B, C, _) = self._carrier, self._teacher
-        output = xp.product(action_rate, carrier.h)
+        belief, (A, B, C, _) = self._belief, self._teacher
+        output = xp.product(action_rate, belief.h)
         terms = [xp.product(action_rate, c) + direct * self._lag**j for j, c in enumerate(self.sensed[:-1])]
         targets = np.concatenate([part.ravel() for part in (output, xp.product(A, B), *terms)])[:, None]
-        units = np.sqrt(np.diag(carrier.H).astype(float))
+        units = np.sqrt(np.diag(belief.H).astype(float))
         even = self._solve(targets, units, rng)
         # V is nearly singular along the directions that the action reads. If those are whole columns,
         # rounding errors grow with its condition number and not with the square of it.
@@ -156,7 +156,7 @@ class _Match:
         _, V, back = min(even, self._solve(targets, units, rng), key=lambda solution: solution[0])
         # The part of the belief that V does not see just decays.
         dynamics = xp.product(back, A, V) - _typical_speed(A) * (np.eye(len(back)) - xp.product(back, V))
-        return xp.product(carrier.S - dynamics, self._inverse_hessian).astype(float)
+        return xp.product(belief.S - dynamics, self._inverse_hessian).astype(float)
 
     def _solve(self, targets: Array, units: Array, rng: np.random.Generator) -> tuple[float, Array, Array]:
         """The fragility, V and a right inverse, for a solution whose V / units is well conditioned."""
@@ -179,5 +179,5 @@ class _Match:
 
     def _fragility(self, V: Array, back: Array) -> float:
         """A bound on how far relative errors in the rate move Ak."""
-        rate = (self._carrier.S - back @ self._teacher.A @ V) @ self._inverse_hessian.astype(float)
-        return float(np.linalg.norm(abs(V) @ abs(rate) @ abs(self._carrier.H.astype(float)) @ abs(back)))
+        rate = (self._belief.S - back @ self._teacher.A @ V) @ self._inverse_hessian.astype(float)
+        return float(np.linalg.norm(abs(V) @ abs(rate) @ abs(self._belief.H.astype(float)) @ abs(back)))

@@ -9,7 +9,7 @@ from vipc.generalized.equations import Descent, GeneralizedModel, Rates, coeffic
 from vipc.generalized.generalized_loop import filtered_loop
 from vipc.generalized.quadratic_cost import QuadraticProblem, stationary_cost
 from vipc.generalized.tuning.affine import AffineCost, Gain, Leak
-from vipc.generalized.tuning.carrier import is_instant
+from vipc.generalized.tuning.single_belief import is_instant
 from vipc.numerics import extended as xp
 from vipc.numerics.continuous import ContinuousSystem, settled
 from vipc.numerics.signals import Signal, symbol

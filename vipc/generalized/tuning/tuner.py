@@ -18,9 +18,9 @@ from vipc.generalized.equations import GeneralizedModel, Rates
 from vipc.generalized.newton import natural_speed, newton_rates
 from vipc.generalized.quadratic_cost import QuadraticProblem
 from vipc.generalized.tuning.affine import UnstableError
-from vipc.generalized.tuning.carrier import carrier_of
 from vipc.generalized.tuning.embedding import embeddings
 from vipc.generalized.tuning.objective import Objective, Verified
+from vipc.generalized.tuning.single_belief import single_belief
 from vipc.generalized.tuning.teacher import teachers
 from vipc.models.linear import LinearModel
 from vipc.numerics.continuous import ContinuousSystem
@@ -178,7 +178,7 @@ def _imitate(
     for (A, B, C, _), cost in sorted(found, key=lambda teacher: teacher.cost):
         controller = ContinuousSystem(A, B, inputs @ C, np.zeros(problem.D.T.shape))
         with suppress(*_NUMERICAL_TROUBLE):
-            candidates = embeddings(problem, carrier_of(model, belief), controller, objective.lag, rng)
+            candidates = embeddings(problem, single_belief(model, belief), controller, objective.lag, rng)
             while not (best and best.score < _CLOSE * cost) and (rates := next(candidates, None)):
                 best = objective.better(rates, best, rng)
     return best

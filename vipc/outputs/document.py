@@ -15,7 +15,7 @@ Progress = Callable[[int, int], None]  # called with the amount done and the tot
 
 
 @dataclass(frozen=True)
-class Report:
+class Document:
     """The first table is the main one. A figure is a function that draws it, so none is drawn unasked."""
 
     title: str

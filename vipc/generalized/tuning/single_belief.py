@@ -1,6 +1,6 @@
-"""The belief that carries a tuned controller, with the other belief put out of the way.
+"""A tuned controller with a single belief at work, and the other put out of the way.
 
-With mu the carrier, H its Hessian and yt the generalized outputs, the controller is then
+With mu that belief, H its Hessian and yt the generalized outputs, the controller is then
 
     dmu/dt = S mu - rate (H mu - T yt),    du/dt = -action_rate (c yt - h mu).
 """
@@ -17,7 +17,7 @@ _PINNING = 1e24  # an input precision this many times the data's holds the input
 _INSTANT = 1e20  # per second: a state belief this fast is at its minimum at all times
 
 
-class Carrier(NamedTuple):
+class SingleBelief(NamedTuple):
     """The matrices above, and `rates` in which only `rate_name` and the action rate are left to set."""
 
     rate_name: str
@@ -30,8 +30,8 @@ class Carrier(NamedTuple):
 
 
 @xp.extended
-def carrier_of(model: GeneralizedModel, name: str) -> Carrier:
-    """The "state_belief" or the "input_belief" as the carrier."""
+def single_belief(model: GeneralizedModel, name: str) -> SingleBelief:
+    """The "state_belief" or the "input_belief" as the one at work."""
     energy = model.free_energy(np.zeros((model.sizes["input_belief"],) * 2))
     on_states, on_inputs = energy.curvature("state_belief"), energy.curvature("input_belief")
     use_states = name == "state_belief"
@@ -55,10 +55,10 @@ def carrier_of(model: GeneralizedModel, name: str) -> Carrier:
         )
         rows = rows[:kept] - xp.product(coupling[:kept], xp.inverse(coupling[kept:]), rows[kept:])
     matrices = descents[name].drift.matrix(name, k), rows[:k, :k], -rows[:k, k:], rows[k:, k:], -rows[k:, :k]
-    return Carrier("state_rate" if use_states else "input_rate", model.checked(rates), *matrices)
+    return SingleBelief("state_rate" if use_states else "input_rate", model.checked(rates), *matrices)
 
 
 def is_instant(model: GeneralizedModel, rates: Rates) -> bool:
-    """Whether the state rate is the one that goes with the input belief as carrier."""
+    """Whether the state rate is the one that goes with the input belief at work."""
     speeds = rates.state_rate @ model.free_energy(rates.input_precision).curvature("state_belief")
     return np.allclose(speeds / _INSTANT, np.eye(len(speeds)), atol=1e-3)

@@ -14,8 +14,8 @@ from vipc.cli import options
 from vipc.cli.options import FormatName, chosen_cases
 from vipc.cli.terminal import INTERRUPTED, log, progress, save, show
 from vipc.errors import DesignError, InputError
-from vipc.experiments.folder import Folder, writing
-from vipc.experiments.report import Report
+from vipc.outputs.document import Document
+from vipc.outputs.folder import Folder, writing
 
 if TYPE_CHECKING:
     from vipc.experiments.experiment import Experiment
@@ -44,14 +44,14 @@ def compare(
 ) -> None:
     """The MAE table. With no options, the paper's Table I with LQG beside it."""
     from vipc.experiments.experiment import Experiment
-    from vipc.experiments.studies.paper import beside_published
+    from vipc.studies.paper import beside_published
 
     cases = chosen_cases(envs, controllers, references, assignments, start)
     experiment = Experiment(cases, range(seed, seed + seeds), baseline, "Tracking error")
     if budget is not None and not tune:
         raise InputError("--budget belongs to --tune. Add that, or leave it out.")
     with writing(out):
-        tuning = _tune(experiment, budget, jobs, scheduler, out, format_name) if tune else Report("", [])
+        tuning = _tune(experiment, budget, jobs, scheduler, out, format_name) if tune else Document("", [])
         results = _run(experiment, jobs, scheduler, out, animate)
         summary = beside_published(results, results.report(per_joint=per_joint))
         summary = replace(
@@ -102,7 +102,7 @@ def reproduce(
     format_name: options.Format = FormatName.table,
 ) -> None:
     """A published table or figure, beside the published values."""
-    from vipc.experiments import studies
+    from vipc import studies
 
     with writing(out):
         with progress(study) as advance:
@@ -129,7 +129,7 @@ def _tune(
     scheduler: str | None,
     out: Path | None,
     format_name: str,
-) -> Report:
+) -> Document:
     """Give the experiment tuned settings, which are found on noise that it does not score."""
     from vipc.experiments.tuned import tune_cases, tuning_report, was_interrupted
 
@@ -158,7 +158,7 @@ def _run(
     experiment: Experiment, jobs: int, scheduler: str | None, out: Path | None, animate: bool
 ) -> Results:
     if animate:
-        from vipc.experiments.outputs.animation import check_drawable
+        from vipc.experiments.animation import check_drawable
 
         if out is None:
             raise InputError("--animate needs a folder for the GIFs. Add --out DIR.")
@@ -173,7 +173,7 @@ def _run(
     return results
 
 
-def _deliver(results: Results, summary: Report, format_name: str, out: Path | None, animate: bool) -> None:
+def _deliver(results: Results, summary: Document, format_name: str, out: Path | None, animate: bool) -> None:
     """Print first, so that a folder that cannot be written does not cost the table."""
     show(summary, format_name)
     if out is None:
@@ -181,7 +181,7 @@ def _deliver(results: Results, summary: Report, format_name: str, out: Path | No
     with _resumable(out), writing(out):
         results.save(out, summary)
         if animate:
-            from vipc.experiments.outputs.animation import save_animations
+            from vipc.experiments.animation import save_animations
 
             with progress("Animations") as advance:
                 save_animations(results, Folder(out), advance)

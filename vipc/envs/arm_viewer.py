@@ -9,8 +9,8 @@ from weakref import WeakSet
 import numpy as np
 
 from vipc.checks import Array
-from vipc.envs.bullet import BulletArm
-from vipc.envs.bullet_client import quiet
+from vipc.envs.physics.bullet_arm import BulletArm
+from vipc.envs.physics.bullet_client import quiet
 from vipc.errors import InputError
 from vipc.models.linkage import Linkage
 

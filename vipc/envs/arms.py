@@ -1,31 +1,34 @@
-"""Torque-controlled arms on PyBullet."""
+"""Torque-controlled arms."""
 
+import math
 from collections.abc import Mapping, Sequence
+from importlib.util import find_spec
 from typing import Any, ClassVar
 
 import numpy as np
 
 from vipc.checks import Array
 from vipc.envs import bundled_arms
-from vipc.envs.arm_physics import ArmPhysics
+from vipc.envs.physics.arm import LONGEST_STEP, ArmPhysics
+from vipc.envs.physics.bullet import Bullet
 from vipc.envs.arm_viewer import ArmViewer
-from vipc.envs.base import split_nominal
-from vipc.envs.bullet import check_size
-from vipc.envs.bullet_client import import_pybullet
+from vipc.envs.base import TrackingEnv, split_nominal
+from vipc.envs.physics.bullet_arm import check_size
+from vipc.envs.physics.bullet_client import import_pybullet
 from vipc.envs.imperfections import Payload
-from vipc.envs.stepped import SteppedEnv
-from vipc.errors import InputError
+from vipc.errors import InputError, unknown
 from vipc.frozen import read_only
 from vipc.models.linkage import linkage_of
 from vipc.models.rigid_body import RigidBodyModel
 from vipc.models.urdf import Robot, read_urdf
 from vipc.references import Sinusoid, as_reference
 
+PHYSICS = ("bullet", "compiled")
 _SWING = 0.3  # of the default reference
 
 
-@read_only("joint_names", "home", "lower", "upper", "mass_scale", "damping", "coulomb")
-class ArmEnv(SteppedEnv):
+@read_only("joint_names", "home", "lower", "upper", "mass_scale", "damping", "coulomb", "physics")
+class ArmEnv(TrackingEnv):
     """An arm that starts at rest in its home pose. It stops at its joint limits and touches nothing.
 
     Spaces, reward, episode and the common arguments are `TrackingEnv`'s. A joint that reaches
@@ -42,6 +45,7 @@ class ArmEnv(SteppedEnv):
         mass_scale: multiplies every link's mass and inertia.
         damping, coulomb: viscous and smooth Coulomb friction per joint, by default the URDF's.
         nominal: told values of `payload`, `mass_scale`, `damping` and `coulomb`.
+        physics: "bullet" or "compiled", which is the model's own dynamics. By default PyBullet, if installed.
 
     Attributes:
         joint_names, home, lower, upper: one entry per controlled joint.
@@ -65,9 +69,12 @@ class ArmEnv(SteppedEnv):
         damping: Any = None,
         coulomb: Any = None,
         nominal: Mapping[str, Any] | None = None,
+        physics: str | None = None,
         **arguments: Any,
     ) -> None:
-        import_pybullet()
+        if physics not in (None, *PHYSICS):
+            raise unknown("physics", physics, PHYSICS)
+        self.physics = physics or ("bullet" if find_spec("pybullet") else "compiled")
         linkage = linkage_of(robot, joints, home, self.ready_pose)
         self.joint_names, self.home, n = linkage.names, linkage.home.copy(), len(linkage.names)
         self.lower, self.upper = linkage.column("lower"), linkage.column("upper")
@@ -94,11 +101,33 @@ class ArmEnv(SteppedEnv):
             self.reference(np.linspace(0, self.duration, min(self.steps + 1, 5001))),
             "Make it smaller, or change home. Expressions are offsets from home; objects and files are not.",
         )
-        carries = bool(self.world.all(Payload))
-        check_size(linkage, carries)
-        self._physics = ArmPhysics(self.true_model(0.0), self.dt, self.world.coulomb, carries)
+        self._bullet: Bullet | None = None
+        self._simulate_with(self._physics(), self.initial_state)
         self._viewer = ArmViewer(linkage, self.render_mode == "human")
-        self._sensors.incoming[:] = self.initial_state
+
+    def _physics(self) -> ArmPhysics:
+        truth, carries = self.true_model(0.0), bool(self.world.all(Payload))
+        substeps = max(1, math.ceil(self.dt / LONGEST_STEP - 1e-9))
+        if self.physics == "bullet":
+            import_pybullet()
+            check_size(truth.linkage, carries)
+            self._bullet = Bullet(truth, self.dt / substeps, carries)
+        truth.check_regular(truth.mass_matrix(self.home))
+        return ArmPhysics(
+            truth.dynamics,
+            truth.damping,
+            truth.coulomb,
+            self.lower,
+            self.upper,
+            step=self.dt / substeps,
+            substeps=substeps,
+            carries=carries,
+            resists=bool(truth.damping.any() or truth.coulomb.any()),
+            simulator=self._bullet,
+        )
+
+    def compiled(self) -> "ArmEnv":
+        return self if self.physics == "compiled" else self.changed(physics="compiled", render_mode=None)
 
     def true_model(self, payload: float) -> RigidBodyModel:
         truth = self._truth
@@ -113,22 +142,15 @@ class ArmEnv(SteppedEnv):
         )
 
     def render(self) -> Any:
-        return self._viewer.image(self._sensors.incoming) if self.render_mode == "rgb_array" else None
+        return self._viewer.image(self.true_state) if self.render_mode == "rgb_array" else None
 
     def close(self) -> None:
-        self._physics.close()
+        if self._bullet:
+            self._bullet.close()
         self._viewer.close()
 
-    def _place(self, state: Array) -> None:
-        self._physics.place(state)
-        if self.render_mode == "human":
-            self._viewer.show(state, self.dt)
-
-    def _move(self, force: list[float], payload: float, state: Array) -> bool:
-        runaway = self._physics.move(force, payload, state)
-        if self.render_mode == "human":
-            self._viewer.show(state, self.dt)
-        return runaway
+    def _show(self) -> None:
+        self._viewer.show(self.true_state, self.dt)
 
     def _default_reference(self) -> Any:
         swing = np.minimum(_SWING, 0.9 * np.minimum(self.upper - self.home, self.home - self.lower))

@@ -1,10 +1,12 @@
 """What all vipc environments share."""
 
+import copy
 import inspect
 import math
 from abc import abstractmethod
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
+from types import SimpleNamespace
 from typing import Any, ClassVar, Self
 
 import gymnasium as gym
@@ -15,19 +17,18 @@ from gymnasium.vector.utils import CloudpickleWrapper
 from vipc import limits
 from vipc.checks import Array, number, numbers, vector
 from vipc.envs.imperfections import Payload, as_imperfections
+from vipc.envs.physics import Body, Physics
+from vipc.envs.plant_step import REFERENCE, PlantState, PlantStep
 from vipc.envs.world import Schedule, World
 from vipc.errors import InputError, unknown
 from vipc.frozen import read_only, snapshot
 from vipc.models.task import Model, Task, checked_state
-from vipc.numerics.signals import Signal, apply, stack, symbol
-from vipc.numerics.stepper import LARGEST
-from vipc.numerics.system import System
+from vipc.numerics.packing import Packed
+from vipc.numerics.runner import Runner
 from vipc.references import as_reference
 from vipc.references.grid import next_block, sample_grid
 
 TOLD = ("sensor_delay", "action_delay", "position_noise", "velocity_noise", "force_noise")
-REFERENCE = ("true_reference", "true_reference_velocity", "true_reference_acceleration")
-OUTPUTS = ("observation", "state", "position", "true_reference", "applied", "escape", "reward")
 ESCAPE = 1e12  # times the job's size or 1, if that is more: a position this far out ends the episode
 _FIXED = ("dt", "duration", "steps", "reference", "task", "initial_state", "observe_reference")
 _GIVEN = ("action_limit", "payload", "imperfections", *TOLD)
@@ -147,10 +148,11 @@ class TrackingEnv(gym.Env[Array, Array]):
         size = model.outputs + 3 * model.joints * bool(observe_reference)
         self.observation_space = gym.spaces.Box(-np.inf, np.inf, (size,), np.float64)
         self.action_space = gym.spaces.Box(-world.action_limit, world.action_limit, dtype=np.float64)
-        self._action_shape = (model.inputs,)
+        self._action_shape, self._action = (model.inputs,), np.zeros(model.inputs)
+        self._runner: Any = None
         self._schedule: Schedule | None = None
         self._slower: dict[int, Self] = {}
-        self._step = self._first = self._filled = 0
+        self._step = self._filled = 0
 
     def __new__(cls, *positional: Any, **keywords: Any) -> Self:
         env = super().__new__(cls)
@@ -205,31 +207,49 @@ class TrackingEnv(gym.Env[Array, Array]):
         never for control.
         """
 
-    @abstractmethod
-    def _restart(self, measurement_inputs: Mapping[str, Array]) -> Array:
-        """Return to `initial_state`, and give the first measurement."""
+    def compiled(self) -> Self:
+        """The same environment, on physics that runs in lanes."""
+        return self
+
+    def _simulate_with(self, physics: Physics, start: Array) -> None:
+        """A subclass calls this last, with its physics and the state that this starts from."""
+        task, world, output = self.task, self.world, physics.output(start)
+        self.initial_position = output[task.tracked]
+        self._plant_step = PlantStep(
+            physics,
+            world.faults,
+            tuple(task.tracked),
+            bool(self.observe_reference),
+            world.action_limit,
+            world.coulomb,
+            world.resolution,
+            farthest=ESCAPE * np.maximum(task.extent.size, np.abs(self.initial_position)).clip(1),
+        )
+        waiting = np.zeros((world.action_delay, task.inputs)), np.tile(output, (world.sensor_delay, 1))
+        self._start = Packed(PlantState(Body(start, np.zeros(task.inputs)), *waiting, output))
+        self.parameters, self.state = Packed(self._plant_step, fixed=True), copy.deepcopy(self._start)
+        sizes = world.inputs_by_name | dict.fromkeys(REFERENCE, task.joints)
+        self.input_shapes = {name: (size,) for name, size in sizes.items()}
 
     @property
-    def initial_position(self) -> Array:
-        return self.initial_state[: self.task.joints].copy()
+    def true_state(self) -> Array:
+        return self.state.unpacked().body.state[: len(self.initial_state)].copy()
 
-    @property
-    def farthest(self) -> Array:
-        """Per joint, the position past which the plant has run away."""
-        return ESCAPE * np.maximum(self.task.extent.size, np.abs(self.initial_position)).clip(1)
+    def observed(self) -> tuple[Array, dict[str, Any]]:
+        """The observation and the info of the present time, without the last action."""
+        state = self.state.unpacked()
+        shown = self.reference.sample(np.array([self.time]))[:, 0] * np.ones(self.task.joints)
+        info = {
+            "time": self.time,
+            "state": state.body.state[: len(self.initial_state)].copy(),
+            "position": self._plant_step.position(state),
+            "reference": shown[0].copy(),
+            "action": np.zeros(self.task.inputs),
+        }
+        return np.concatenate([state.measurement, *shown[: 3 * self.observe_reference]]), info
 
-    @abstractmethod
-    def _tables(self) -> Sequence[tuple[Mapping[str, slice], Array]]:
-        """Each table of scheduled inputs, with the rows that each name has in it."""
-
-    def _report(self, system: System, measurement: Signal, position: Signal) -> None:
-        """Define "observation", "reward", and "escape", which passes `LARGEST` as the plant runs away."""
-        joints = self.task.joints
-        shown = [system.input(name, joints) for name in REFERENCE[: 3 if self.observe_reference else 1]]
-        system.define("observation", stack(measurement, *shown) if self.observe_reference else measurement)
-        error = apply("abs", system.define("position", position) - shown[0])
-        system.define("escape", LARGEST / self.farthest * symbol("position", joints))
-        system.define("reward", np.full((1, joints), -1 / joints) @ error)
+    def _show(self) -> None:
+        """Bring a window up to date."""
 
     def reset(
         self, *, seed: int | None = None, options: dict[str, Any] | None = None
@@ -239,18 +259,43 @@ class TrackingEnv(gym.Env[Array, Array]):
         super().reset(seed=seed)
         self.noise_seed = int(self.np_random.integers(2**63))
         self._schedule = Schedule(self.world, self.noise_seed)
-        self._step = self._first = self._filled = 0
-        tables = [name for rows, _ in self._tables() for name in rows if name in Schedule.SENSING]
-        measurement = self._restart({name: self._schedule.sample(name, np.zeros(1))[:, 0] for name in tables})
-        shown = self.reference.sample(np.zeros(1))[:, 0] * np.ones(self.task.joints)
+        self._step = self._filled = 0
+        for function in self.parameters.outside:
+            function.update(thoroughly=True)
+            self._runner = None
+        self.state.values[:] = self._start.values
+        if any((faults := self._plant_step.faults)):
+            needed = {"sensor_error": faults.disturbed, "frozen": faults.freezes}
+            given = {name: self._schedule.sample(name, np.zeros(1))[:, 0] for name in needed if needed[name]}
+            first = self.state.unpacked().measurement
+            first[:] = self._plant_step.sense(first, first, SimpleNamespace(**given))
+        if self.render_mode == "human":
+            self._show()
+        return self.observed()
+
+    def step(self, action: Array) -> tuple[Array, float, bool, bool, dict[str, Any]]:
+        if self._step == self._filled:
+            self._prepare()
+        self._action[...] = action if getattr(action, "shape", 0) == self._action_shape else self._checked(action)
+        runner = self._runner
+        if runner.watches:
+            runner = self._runner = runner.watched()
+        if not runner.tick():
+            runner.raise_any_failure()
+            self._checked(action)
+        self._step = step = self._step + 1
+        if self.render_mode == "human":
+            self._show()
+        values = runner.outputs.copy()
+        observation, state, position, reference, applied = self._places
         info = {
-            "time": 0.0,
-            "state": self.initial_state.copy(),
-            "position": self.initial_position,
-            "reference": shown[0].copy(),
-            "action": np.zeros(self.task.inputs),
+            "time": step * self.dt,
+            "state": values[state],
+            "position": values[position],
+            "reference": values[reference],
+            "action": values[applied],
         }
-        return (np.concatenate([measurement, *shown]) if self.observe_reference else measurement), info
+        return values[observation], values.item(-1), values.item(-2) != 0, step >= self.steps, info
 
     @property
     def time(self) -> float:
@@ -264,31 +309,38 @@ class TrackingEnv(gym.Env[Array, Array]):
         """See `World.calm_down`."""
         self.world.calm_down(self.time, left_out)
         self._schedule, self._filled = Schedule(self.world, 0), self._step
+        self.parameters, self._runner = Packed(self._plant_step, fixed=True), None  # it holds the world's arrays
 
     def skip(self, count: int) -> None:
         """Count steps that compiled code ran."""
-        self._step += count
+        self._filled = self._step = self._step + count
 
-    def prepare(self, count: int | None = None) -> None:
-        """Sample the inputs of the steps to come. Sensors and the reference belong to a step's end."""
+    def inputs(self, names: Iterable[str], count: int) -> dict[str, Array]:
+        """Those of `names` that are the plant's, for the steps to come.
+
+        Sensors and the reference belong to a step's end. Noise goes on from the last that was drawn.
+        """
         if self._schedule is None:
             raise gym.error.ResetNeeded("Call reset() before step().")
-        first = self._step
+        first, found = self._step, {}
         self.reference.check_reachable()
-        count = count or next_block(first, self.reference)
-        if first < self.steps:
-            count = min(count, self.steps - first)
-        times = np.arange(first, first + count + 1) * self.dt
-        reference = sample_grid(self.reference, self.dt, first + 1, count)
-        for rows, table in self._tables():
-            for name, place in rows.items():
-                if name in REFERENCE:
-                    table[place, :count] = reference[REFERENCE.index(name)]
-                else:
-                    table[place, :count] = self._schedule.sample(
-                        name, times[1:] if name in Schedule.SENSING else times[:-1]
-                    )
-        self._first, self._filled = first, first + count
+        if drawn := self.world.inputs_by_name.keys() & names:
+            times = np.arange(first, first + count + 1) * self.dt
+            found = {n: self._schedule.sample(n, times[1:] if n in Schedule.SENSING else times[:-1]).T for n in drawn}
+        if REFERENCE[0] in names:
+            found |= zip(REFERENCE, sample_grid(self.reference, self.dt, first + 1, count).mT, strict=True)
+        return found
+
+    def _prepare(self) -> None:
+        if self._runner is None:
+            shapes = self.input_shapes | {"action": self._action_shape}
+            self._runner = Runner(PlantStep.gym_step, self.parameters, self.state, shapes)
+            self._places = list(self._runner.program.outputs.values())[:5]
+            self._places[1] = slice(self._places[1].start, self._places[1].start + len(self.initial_state))
+        count = next_block(self._step, self.reference)
+        count = min(count, self.steps - self._step) if self._step < self.steps else count
+        self._runner.feed(self.inputs(self._runner.inputs, count) | {"action": self._action})
+        self._filled = self._step + count
 
     def _checked(self, action: Any) -> Array:
         """The action as a vector, or the error that says what is wrong with it."""

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
-from vipc.envs.bullet_client import import_pybullet
+from vipc.envs.physics.bullet_client import import_pybullet
 from vipc.models.urdf import Link, Robot, read_urdf
 
 # Ready poses, bent away from singularities. Every joint has over 1 rad of room either way.

@@ -12,7 +12,6 @@ from vipc.envs.linear import LinearEnv
 from vipc.errors import InputError
 from vipc.models.linear import LinearModel
 from vipc.noise import WhiteNoise
-from vipc.numerics.signals import Signal, symbol
 
 
 class LinearSystemEnv(LinearEnv):
@@ -87,23 +86,23 @@ class LinearSystemEnv(LinearEnv):
         if noises := self._truth.process_noise:
             self.world.state_noise.add("process_noise", noises, range(len(noises)))
 
-    def _moved(self, plant: LinearModel, state: Signal, force: Signal) -> Signal:
-        moved, model = super()._moved(plant, state, force), self.true_model(0.0)
+    def _noise_gain(self) -> Array | None:
         if not self.world.state_noise.deviation.any():
-            return moved
+            return None
+        model = self.true_model(0.0)
         held = LinearModel(model.A, np.eye(model.states), dt=model.dt).discretize(self.dt).B
-        return moved + np.eye(plant.states, model.states) @ held @ symbol("state_noise", model.states)
+        return np.eye(self.plant.states, model.states) @ held
 
     def true_model(self, payload: float) -> LinearModel:
         model = self._truth
         if not self.world.viscous.any():
             return model
-        drag = self.world.viscous[:, None] * self._velocity(model)
+        drag = self.world.viscous[:, None] * self._velocity()
         return LinearModel(
             model.A - model.B @ drag, model.B, model.C, model.D, dt=model.dt, tracked=model.tracked
         )
 
-    def _velocity(self, plant: LinearModel) -> Array:
+    def _velocity(self) -> Array:
         model = self._truth
         if model.joints != model.inputs or model.D.any():
             raise InputError(

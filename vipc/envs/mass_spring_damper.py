@@ -54,7 +54,7 @@ class MassSpringDamperEnv(LinearEnv):
             return None
         span = np.abs(self.reference(np.linspace(0, self.duration, 500))).max()
         scale = 130 / (max(span, abs(self.initial_state[0])) or 1.0)
-        places = [self.stepper.outgoing[self._places[1]][0], self.reference(self._step * self.dt)[0]]
+        places = [self.true_state[0], self.reference(self._step * self.dt)[0]]
         mass, target = np.clip(280 + scale * np.nan_to_num(places), 60, 450).astype(int)
         image: Array = np.full((160, 480, 3), 255, np.uint8)
         image[20:132, 8:20] = image[128:132] = 90

@@ -10,10 +10,9 @@ import numpy as np
 from vipc import limits
 from vipc.checks import Array, integer, number, vector
 from vipc.envs import imperfections as kinds
+from vipc.envs.plant_step import Faults
 from vipc.errors import InputError
 from vipc.models.task import Model, split_outputs
-from vipc.numerics.signals import Signal, apply, symbol
-from vipc.numerics.system import System
 
 T = TypeVar("T")
 
@@ -70,7 +69,7 @@ class NoiseStream:
 
 
 class World:
-    """Writes the equations of the actuators and the sensors, and the signals that drive them."""
+    """The actuators and the sensors, and all that befalls them and the plant."""
 
     def __init__(
         self,
@@ -122,7 +121,7 @@ class World:
             Noise(len(noise.white)) for noise in (self.sensor_noise, self.force_noise, self.state_noise)
         )
         self.resolution[:] = 0
-        self.coulomb *= kinds.Friction not in left_out  # in place, as an arm's physics holds the array
+        self.coulomb *= kinds.Friction not in left_out
         ended = (kinds.NoiseBurst, kinds.Payload, *left_out)
         begun = [each for each in self.all(kinds.Timed) if each.start < now and not isinstance(each, ended)]
         self._schedule([*begun, kinds.Payload(self.payload_at(now - self.dt))])
@@ -158,37 +157,28 @@ class World:
     def pushes(self, times: Array) -> Array:
         return _during(self._pushes, times, self.inputs)
 
-    def actuate(self, system: System, action: Signal, *, limited: bool = False) -> Signal:
-        """Define "applied", the action within its limit, and return the force that reaches the plant."""
-        limit = self.action_limit
-        force = system.define("applied", action if limited else action.clip(-limit, limit)).delayed(
-            self.action_delay
+    @property
+    def faults(self) -> Faults:
+        noisy = self.sensor_noise.deviation.any() or self.force_noise.deviation.any()
+        return Faults(
+            disturbed=bool(noisy or self._pushes or self.biases or self.bursts),
+            grips=bool(self.coulomb.any()),
+            collides=bool(self.all(kinds.Collision)),
+            rounds=bool(self.resolution.any()),
+            freezes=bool(self.freezes),
         )
-        if self._pushes or self.force_noise.deviation.any():
-            force += system.input("disturbance", self.inputs)
-        return force
 
-    def sense(self, system: System, output: Signal) -> Signal:
-        """Define "measurement" from the plant's true output."""
-        reading = output.delayed(self.sensor_delay)
-        if self.biases or self.bursts or self.sensor_noise.deviation.any():
-            reading += system.input("sensor_error", self.outputs)
-        if self.resolution.any():
-            step, rounding = (
-                np.where(self.resolution > 0, self.resolution, 1),
-                system.input("rounding", self.outputs),
-            )
-            reading = (1 - rounding) * reading + rounding * (apply("round", reading / step) * step)
-        if self.freezes:
-            frozen = system.input("frozen", self.outputs)
-            reading = (1 - frozen) * reading + frozen * symbol("measurement", self.outputs, lag=1)
-        return system.define("measurement", reading)
+    @property
+    def inputs_by_name(self) -> dict[str, int]:
+        """The size of each input that a `Schedule` samples."""
+        sizes = {"disturbance": self.inputs, "state_noise": len(self.state_noise.white), "held": 1, "payload": 1}
+        return sizes | dict.fromkeys(Schedule.SENSING, self.outputs)
 
 
 class Schedule:
     """One episode's random and timed inputs. Ask for each name at successive times only."""
 
-    SENSING = ("sensor_error", "frozen", "rounding")
+    SENSING = ("sensor_error", "frozen")
 
     def __init__(self, world: World, seed: int) -> None:
         self._world, self._seed = world, seed
@@ -220,8 +210,6 @@ class Schedule:
             return self._draw(4, lambda: world.state_noise, count)
         if name == "frozen":  # there is no reading to keep before the first
             return (_during(world.freezes, times, world.outputs) > 0) & (times > 0)
-        if name in ("rounding", "gripping"):
-            return np.outer((world.resolution if name == "rounding" else world.coulomb) > 0, np.ones(count))
         if name == "held":
             return world.held(times)[None]
         return world.payload(times)[None]

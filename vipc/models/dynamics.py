@@ -1,36 +1,33 @@
-"""What compiled controllers may ask of a mechanical model.
+"""What a step may ask of a mechanical model."""
 
-`body` is the model's kernel data and `theta` its parameters, which a controller may be learning.
-Each model implements the three functions for its own class of `body`.
-"""
-
-from typing import Any
+from typing import Any, NamedTuple, Protocol
 
 from vipc.checks import Array
-from vipc.numerics.jit import generic, kernel
 
 
-@generic
-def inverse_dynamics(body: Any, theta: Array, q: Array, v: Array, a: Array, force: Array) -> None:
-    """Write the force that gives acceleration `a` at position `q` and velocity `v`."""
+class Dynamics(Protocol):
+    """Position q, velocity v and acceleration a have one entry per joint. `theta` holds the model's
+    parameters, which a controller may be learning.
+    """
+
+    def force(self, theta: Any, q: Any, v: Any, a: Any) -> Any:
+        """The force that gives this motion."""
+
+    def mass(self, theta: Any, q: Any, v: Any) -> Any:
+        """Its derivative in a, shape (joints, joints)."""
+
+    def regressor(self, theta: Any, q: Any, v: Any, a: Any) -> Any:
+        """Its derivative in theta, shape (parameters, joints)."""
 
 
-@generic
-def mass_matrix(body: Any, theta: Array, q: Array, v: Array, mass: Array) -> None:
-    """Write the derivative of that force in `a`, shape (joints, joints)."""
+class Query(NamedTuple):
+    """Steps that evaluate a model on rows of numbers."""
 
+    dynamics: Dynamics
+    theta: Array
 
-@generic
-def regressor(body: Any, theta: Array, q: Array, v: Array, a: Array, slopes: Array) -> None:
-    """Write the derivative of that force in `theta`, shape (parameters, joints)."""
+    def force(self, _: None, given: Any) -> tuple[None, dict[str, Any]]:
+        return None, {"force": self.dynamics.force(self.theta, given.q, given.v, given.a)}
 
-
-@kernel
-def forces_along(body: Any, theta: Array, q: Array, v: Array, a: Array, forces: Array) -> None:
-    for row in range(len(q)):
-        inverse_dynamics(body, theta, q[row], v[row], a[row], forces[row])
-
-
-@kernel
-def mass_at(body: Any, theta: Array, q: Array, v: Array, mass: Array) -> None:
-    mass_matrix(body, theta, q, v, mass)
+    def mass(self, _: None, given: Any) -> tuple[None, dict[str, Any]]:
+        return None, {"mass": self.dynamics.mass(self.theta, given.q, given.v)}

@@ -5,11 +5,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from vipc.checks import Array
-from vipc.models.dynamics import inverse_dynamics, mass_matrix
 from vipc.models.linear import LinearModel
 from vipc.models.mechanical import MechanicalModel
-from vipc.numerics.jit import implements, internal
-from vipc.numerics.small import copy, dot
 
 ROUND_OFF = 1e-10  # of an entry that should be zero, relative to the terms that it sums
 
@@ -17,7 +14,16 @@ ROUND_OFF = 1e-10  # of an entry that should be zero, relative to the terms that
 class Impedance(NamedTuple):
     stiffness: Array
     damping: Array
-    mass: Array
+    inertia: Array
+
+    def force(self, theta: Any, q: Any, v: Any, a: Any) -> Any:
+        return self.stiffness @ q + self.damping @ v + self.inertia @ a
+
+    def mass(self, theta: Any, q: Any, v: Any) -> Any:
+        return self.inertia
+
+    def regressor(self, theta: Any, q: Any, v: Any, a: Any) -> Any:
+        return np.zeros((0, len(q)))
 
 
 class LinearMechanics(MechanicalModel):
@@ -29,7 +35,8 @@ class LinearMechanics(MechanicalModel):
         super().__init__(len(velocity_unit), [])
         self._matrices, self.velocity_unit = matrices, velocity_unit
 
-    def body(self) -> Impedance:
+    @property
+    def dynamics(self) -> Impedance:
         return self._matrices
 
     def impedance(self, position: Array, velocity: Array, acceleration: Array) -> tuple[Array, Array, Array]:
@@ -57,18 +64,3 @@ def mechanics_of(model: LinearModel) -> LinearMechanics | None:
     except np.linalg.LinAlgError:
         return None
     return LinearMechanics(Impedance(*map(np.ascontiguousarray, (forces[:, :n], forces[:, n:], mass))), unit)
-
-
-@implements(inverse_dynamics, Impedance)
-@internal
-def _force(body: Any, theta: Array, q: Array, v: Array, a: Array, force: Array) -> None:
-    n = len(body.mass)
-    for j in range(n):
-        force[j] = dot(body.mass[j], a, n) + dot(body.damping[j], v, n) + dot(body.stiffness[j], q, n)
-
-
-@implements(mass_matrix, Impedance)
-@internal
-def _mass(body: Any, theta: Array, q: Array, v: Array, mass: Array) -> None:
-    for j in range(len(body.mass)):
-        copy(body.mass[j], mass[j], len(body.mass))

@@ -130,7 +130,7 @@ def linkage_of(
     )
 
 
-def _point_inertia(mass: float, point: Array) -> Array:
+def point_inertia(mass: float, point: Array) -> Array:
     return mass * (point @ point * np.eye(3) - np.outer(point, point))
 
 
@@ -163,7 +163,7 @@ def _merged(links: list[Link], largest_moment: float) -> Link:
     name, mass = links[0].name, sum(link.mass for link in links)
     center = np.sum([link.mass * link.center for link in links], axis=0) / (mass or 1.0)
     inertia = np.sum(
-        [link.inertia + _point_inertia(link.mass, link.center - center) for link in links], axis=0
+        [link.inertia + point_inertia(link.mass, link.center - center) for link in links], axis=0
     )
     moments = np.linalg.eigvalsh(inertia)
     if moments[0] < -ROUND_OFF * max(moments[2], largest_moment):

@@ -9,8 +9,10 @@ import numpy as np
 from vipc.checks import Array, number, numbers, vector
 from vipc.errors import DesignError, InputError
 from vipc.frozen import read_only
-from vipc.models.dynamics import forces_along, mass_at
+from vipc.models.dynamics import Dynamics, Query
 from vipc.models.linear import LinearModel
+from vipc.numerics.packing import Packed
+from vipc.numerics.runner import evaluate
 from vipc.references.columns import Axis
 
 
@@ -46,9 +48,12 @@ class MechanicalModel(ABC):
         """The parameters, with spreads that suit a motion of about `pace` rad/s."""
         return self.parameters
 
+    @property
     @abstractmethod
-    def body(self) -> Any:
-        """Kernel data for the functions of `vipc.models.dynamics`, with scratch arrays of its own."""
+    def dynamics(self) -> Dynamics: ...
+
+    def _ask(self, step: Any, **rows: Array) -> dict[str, Array]:
+        return evaluate(step, Packed(Query(self.dynamics, self.theta), fixed=True), rows)
 
     def inverse_dynamics(self, position: Any, velocity: Any, acceleration: Any) -> Array:
         """The force that gives this motion. Leading axes, such as time, are kept."""
@@ -60,20 +65,11 @@ class MechanicalModel(ABC):
                 f"The motion needs {self.joints} values, one per joint, each; got shapes {shapes}."
             )
         q, v, a = (array.reshape(-1, self.joints) for array in arrays)
-        forces = np.empty_like(q)
-        forces_along(self.body(), self.theta.copy(), q, v, a, forces)
-        return forces.reshape(arrays[0].shape)
+        return self._ask(Query.force, q=q, v=v, a=a)["force"].reshape(arrays[0].shape)
 
     def mass_matrix(self, position: Any) -> Array:
-        mass = np.empty((self.joints, self.joints))
-        mass_at(
-            self.body(),
-            self.theta.copy(),
-            vector("position", position, self.joints),
-            np.zeros(self.joints),
-            mass,
-        )
-        return mass
+        q = vector("position", position, self.joints)[None]
+        return self._ask(Query.mass, q=q, v=0 * q)["mass"][0]
 
     def forward_dynamics(self, position: Any, velocity: Any, force: Any) -> Array:
         """The acceleration that a force gives."""

@@ -2,21 +2,91 @@
 
 from __future__ import annotations
 
-import itertools
-import weakref
 from collections.abc import Callable, Mapping
+from functools import partial
 from typing import Any, NamedTuple
 
-import numba
 import numpy as np
 
 from vipc import limits
 from vipc.checks import Array, integer, number
 from vipc.errors import DesignError, InputError
 from vipc.frozen import read_only
-from vipc.models.dynamics import inverse_dynamics, mass_matrix, regressor
+from vipc.models.dynamics import Query
 from vipc.models.mechanical import MechanicalModel, Parameter
-from vipc.numerics.jit import entry, implements, kernel
+from vipc.numerics.derivatives import jacobian
+from vipc.numerics.flow import indexable, loop, until, variable, zeros
+from vipc.numerics.tape import is_tracing
+from vipc.numerics.traced import traced
+from vipc.numerics.user_function import Inlined, UserFunction
+
+NEWTON_STEPS = 30
+NUDGE = 1e-5  # for the slopes of a function that cannot be traced
+
+
+class FunctionDynamics(NamedTuple):
+    """All follows from the acceleration, f(q, v, force, theta)."""
+
+    function: Any
+    viscous: Array
+
+    def acceleration(self, theta: Any, q: Any, v: Any, force: Any) -> Any:
+        return self.function(np.concatenate([q, v, force - self.viscous * v, theta]), len(q))
+
+    def _slope(self, function: Callable[[Any], Any], point: Any, least: Any = 1.0) -> Any:
+        if isinstance(self.function, Inlined):
+            return jacobian(function, point)
+        columns, steps = zeros(len(point), len(self.viscous)), np.diag(NUDGE * (least + np.abs(point)))
+        for index in loop(len(point)):
+            step = indexable(steps)[index]
+            columns[index] = (function(point + step) - function(point - step)) / (2 * step[index])
+        return columns.T
+
+    def mobility(self, theta: Any, q: Any, v: Any, force: Any) -> Any:
+        return self._slope(partial(self.acceleration, theta, q, v), force, 10 + np.max(np.abs(force)))
+
+    def mass(self, theta: Any, q: Any, v: Any) -> Any:
+        return np.linalg.inv(self.mobility(theta, q, v, 0 * v))
+
+    def force(self, theta: Any, q: Any, v: Any, a: Any) -> Any:
+        """By Newton's method, which ends after one step where the action enters linearly."""
+        force = zeros(len(q))
+        miss = variable(a - self.acceleration(theta, q, v, force))
+        tolerance = 1e-9 * np.max(np.abs(a) + np.abs(miss))
+
+        @until(NEWTON_STEPS)
+        def _(_: Any) -> Any:
+            force[...] += np.linalg.solve(self.mobility(theta, q, v, force), miss)
+            miss[...] = a - self.acceleration(theta, q, v, force)
+            return ~np.any(np.abs(miss) > tolerance)
+
+        return force
+
+    def regressor(self, theta: Any, q: Any, v: Any, a: Any) -> Any:
+        force = self.force(theta, q, v, a)
+        slope = self._slope(lambda values: self.acceleration(values, q, v, force), theta, theta == 0)
+        return -np.linalg.solve(self.mobility(theta, q, v, force), slope).T
+
+    def impedance(self, theta: Any, q: Any, v: Any, a: Any) -> dict[str, Any]:
+        force = self.force(theta, q, v, a)
+        mass = np.linalg.inv(self.mobility(theta, q, v, force))
+        stiffness = -mass @ self._slope(lambda position: self.acceleration(theta, position, v, force), q)
+        damping = -mass @ self._slope(lambda velocity: self.acceleration(theta, q, velocity, force), v)
+        return {"stiffness": stiffness, "damping": damping, "mass": mass}
+
+
+def _impedance(query: Query, _: None, given: Any) -> tuple[None, dict[str, Any]]:
+    assert isinstance(query.dynamics, FunctionDynamics)
+    return None, query.dynamics.impedance(query.theta, given.q, given.v, given.a)
+
+
+def _call(function: Callable[..., Any], names: list[str], q: Any, v: Any, force: Any, theta: Any) -> Any:
+    values = dict(zip(names, theta if is_tracing() else theta.tolist(), strict=True))
+    result = function(q.copy(), v.copy(), force.copy(), **values)
+    result = traced(result) if is_tracing() else np.asarray(result, dtype=float)
+    if result.size != len(q):
+        raise InputError(f"The model's function must return {len(q)} accelerations, got shape {result.shape}.")
+    return result.reshape(-1)
 
 
 @read_only("function", "values")
@@ -24,7 +94,8 @@ class NonlinearModel(MechanicalModel):
     """A plant with one input per joint, from `function(position, velocity, action, **parameters)`.
 
     The function gets arrays of length `joints` and returns the accelerations. `parameters` are
-    passed to it by name; a learning controller may adjust them, and keeps their signs.
+    passed to it by name; a learning controller may adjust them, and keeps their signs. A function
+    that is written with NumPy alone is compiled. Any other is called as it is, which is slow.
     For a plant with fewer inputs than joints, use a `LinearModel` about its operating point.
     """
 
@@ -50,132 +121,36 @@ class NonlinearModel(MechanicalModel):
             ],
         )
         self._viscous = np.zeros(self.joints)
+        self._function = UserFunction(
+            f"the model {getattr(function, '__name__', function)}",
+            partial(_call, function, list(self.values)),
+            dict.fromkeys(("q", "v", "force"), self.joints) | {"theta": len(self.theta)},
+            {"theta": self.theta},
+        )
 
     def changed(self, viscous: Array | float = 0.0, /, **parameters: float) -> NonlinearModel:
         """A copy with other parameters and with further viscous friction."""
         model = NonlinearModel(self.function, self.joints, self.values | parameters)
-        model._viscous = self._viscous + viscous
+        model._viscous, model._function = self._viscous + viscous, self._function
         return model
 
-    def acceleration(self, q: Array, v: Array, force: Array, theta: Array | None = None) -> Array:
-        values = self.values if theta is None else dict(zip(self.values, theta.tolist(), strict=True))
-        result = np.asarray(
-            self.function(q.copy(), v.copy(), force - self._viscous * v, **values), dtype=float
-        )
-        if result.size != self.joints:
-            raise InputError(
-                f"The model's function must return {self.joints} accelerations, got shape {result.shape}."
-            )
-        return result.ravel()
+    @property
+    def dynamics(self) -> FunctionDynamics:
+        return FunctionDynamics(self._function, self._viscous)
 
     def forward_dynamics(self, position: Any, velocity: Any, force: Any) -> Array:
-        return self.acceleration(
-            *(np.atleast_1d(np.asarray(each, float)) for each in (position, velocity, force))
-        )
+        motion = (np.atleast_1d(np.asarray(each, float)) for each in (position, velocity, force))
+        return self.dynamics.acceleration(self.theta, *motion)
 
-    def _mass(self, q: Array, v: Array, force: Array, theta: Array) -> tuple[Array, Array]:
-        """The acceleration at a force, and the inverse of its slope in the force."""
-        here, nudge = self.acceleration(q, v, force, theta), 1e-4 * (1 + np.abs(force).max())
-        slope = [self.acceleration(q, v, force + step, theta) - here for step in nudge * np.eye(self.joints)]
-        try:
-            return here, np.linalg.inv(np.transpose(slope) / nudge)
-        except np.linalg.LinAlgError:
+    def impedance(self, position: Array, velocity: Array, acceleration: Array) -> tuple[Array, Array, Array]:
+        self._function.update(thoroughly=True)
+        found = self._ask(_impedance, q=position[None], v=velocity[None], a=acceleration[None])
+        if not np.isfinite(found["mass"]).all():
             raise DesignError(
-                f"At position {q.tolist()} the actions cannot accelerate every joint. "
-                "NonlinearModel needs one "
-                "independent input per joint; otherwise use a LinearModel about the operating point."
-            ) from None
-
-    def _force(self, q: Array, v: Array, a: Array, theta: Array) -> Array:
-        """Newton's method, which ends after one step where the action enters linearly."""
-        force = np.zeros(self.joints)
-        for _ in range(30):
-            here, mass = self._mass(q, v, force, theta)
-            force = force + mass @ (a - here)
-            if not np.abs(self.acceleration(q, v, force, theta) - a).max() > 1e-9 * (
-                1 + np.abs([a, here]).max()
-            ):
-                break
-        return force
-
-    def body(self) -> Callback:
-        return Callback(Ticket(self), np.zeros(self.joints))
+                f"At position {position.tolist()} the actions cannot accelerate every joint. NonlinearModel "
+                "needs one independent input per joint; otherwise use a LinearModel about the operating point."
+            )
+        return found["stiffness"][0], found["damping"][0], found["mass"][0]
 
     def __repr__(self) -> str:
         return f"NonlinearModel({getattr(self.function, '__name__', self.function)}, joints={self.joints})"
-
-
-_numbers = itertools.count()
-_models: dict[int, NonlinearModel] = {}
-
-
-class Ticket(np.ndarray):
-    """The number under which compiled code finds a model. A copy registers its own."""
-
-    model: NonlinearModel
-
-    def __new__(cls, model: NonlinearModel) -> Ticket:
-        ticket = np.array([next(_numbers)]).view(cls)
-        ticket.model = _models[ticket.item()] = model
-        weakref.finalize(ticket, _models.pop, ticket.item())
-        return ticket
-
-    def __reduce_ex__(self, _: Any) -> Any:
-        return Ticket, (self.model,)
-
-    def __deepcopy__(self, _: Any) -> Ticket:
-        return Ticket(self.model)
-
-
-class Callback(NamedTuple):
-    ticket: Array
-    force: Array
-
-
-def _answer(ticket: int, theta: Array, q: Array, v: Array, a: Array, force: Array, mass: Array) -> None:
-    if mass.size:
-        mass[:] = _models[ticket]._mass(q, v, np.zeros(len(q)), theta)[1]
-    else:
-        force[:] = _models[ticket]._force(q, v, a, theta)
-
-
-@entry
-def _ask(
-    ticket: int, theta: Array, q: Array, v: Array, a: Array, force: Array, want_mass: bool, mass: Any
-) -> None:
-    # Python gets copies: the kernels' arrays are not reference-counted.
-    given, position, velocity, acceleration = theta.copy(), q.copy(), v.copy(), a.copy()
-    size = len(q) if want_mass else 0
-    found_force, found_mass = np.empty(len(q)), np.empty((size, size))
-    with numba.objmode():
-        _answer(ticket, given, position, velocity, acceleration, found_force, found_mass)
-    for row in range(len(q)):
-        force[row] = found_force[row]
-        if mass is not None:
-            for column in range(size):
-                mass[row, column] = found_mass[row, column]
-
-
-@implements(inverse_dynamics, Callback)
-@kernel
-def _inverse_dynamics(body: Callback, theta: Array, q: Array, v: Array, a: Array, force: Array) -> None:
-    _ask(body.ticket[0], theta, q, v, a, force, False, None)
-
-
-@implements(mass_matrix, Callback)
-@kernel
-def _mass_matrix(body: Callback, theta: Array, q: Array, v: Array, mass: Array) -> None:
-    _ask(body.ticket[0], theta, q, v, v, body.force, True, mass)
-
-
-@implements(regressor, Callback)
-@kernel
-def _regressor(body: Callback, theta: Array, q: Array, v: Array, a: Array, slopes: Array) -> None:
-    _inverse_dynamics(body, theta, q, v, a, body.force)
-    for index in range(len(theta)):
-        value, nudge = theta[index], 1e-5 * (abs(theta[index]) or 1.0)
-        theta[index] = value + nudge
-        _inverse_dynamics(body, theta, q, v, a, slopes[index])
-        theta[index] = value
-        for joint in range(len(q)):
-            slopes[index, joint] = (slopes[index, joint] - body.force[joint]) / nudge

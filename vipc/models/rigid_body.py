@@ -8,9 +8,9 @@ import numpy as np
 from vipc.checks import Array, number, vector
 from vipc.errors import DesignError, InputError
 from vipc.frozen import read_only
-from vipc.models import rigid_body_kernels as kernels
 from vipc.models.linkage import Linkage, linkage_of
 from vipc.models.mechanical import MechanicalModel, Parameter
+from vipc.models.rigid_body_dynamics import RigidBodyDynamics, Tree
 from vipc.models.urdf import read_urdf
 from vipc.references.columns import Axis
 
@@ -74,7 +74,7 @@ class RigidBodyModel(MechanicalModel):
         self.axes = [
             Axis(joint.name, "length" if joint.kind == "prismatic" else "angle") for joint in linkage.joints
         ]
-        self._tree, self._constants = _tables(linkage, self.mass_scale)
+        self._tree = Tree(linkage, self.mass_scale, self.gravity, self.gravity_compensation)
         # The spreads follow from the mass matrix, which needs the values first.
         self.joints, self.theta = n, np.concatenate([[self.payload], self.damping, self.coulomb])
         super().__init__(n, self._parameters())
@@ -86,14 +86,9 @@ class RigidBodyModel(MechanicalModel):
         """`joints` and `home` are those of `linkage_of`; the options are the constructor's."""
         return cls(linkage_of(read_urdf(path), joints, home), **options)
 
-    def body(self) -> kernels.Body:
-        work = np.zeros((len(self._tree), kernels.WORK_SLOTS, 3))
-        work[0, kernels.ROTATION : kernels.ROTATION + 3] = np.eye(3)
-        tip = 1 + self.linkage.order.index(self.linkage.tip)
-        link_gravity, weightless = (
-            (0.0, self.compensated_payload) if self.gravity_compensation else (self.gravity, 0.0)
-        )
-        return kernels.Body(self._tree, self._constants, work, tip, link_gravity, self.gravity, weightless)
+    @property
+    def dynamics(self) -> RigidBodyDynamics:
+        return RigidBodyDynamics(self._tree, self.compensated_payload)
 
     def impedance(self, position: Array, velocity: Array, acceleration: Array) -> tuple[Array, Array, Array]:
         stiffness, damping, mass = super().impedance(position, velocity, acceleration)
@@ -147,20 +142,3 @@ def _check_inertia(linkage: Linkage, mass: Array) -> None:
             f"Link {link}{fault}. Give it an <inertial> with a positive mass and inertia in the URDF, "
             "or leave the joint out of joints=."
         )
-
-
-def _tables(linkage: Linkage, mass_scale: float) -> tuple[Array, Array]:
-    rows = {joint: row for row, joint in enumerate((-1, *linkage.order))}
-    tree = np.zeros((len(rows), 2), np.int64)
-    constants = np.zeros((len(rows), kernels.CONSTANT_SLOTS, 3))
-    for joint, segment in enumerate(linkage.segments):
-        tree[rows[joint], [kernels.JOINT, kernels.PARENT]] = segment.driver, rows[segment.parent]
-        slots = constants[rows[joint]]
-        slots[kernels.ROTATION : kernels.ORIGIN + 1] = segment.pose[:3].T
-        slots[kernels.CENTER] = segment.link.center
-        slots[kernels.INERTIA : kernels.INERTIA + 3] = mass_scale * segment.link.inertia
-        slots[kernels.SCALARS, kernels.MASS] = mass_scale * segment.link.mass
-        slots[kernels.SCALARS, kernels.RATIO] = segment.ratio
-        slots[kernels.SCALARS, kernels.SLIDES] = segment.joint.kind == "prismatic"
-    constants[rows[linkage.tip], kernels.PAYLOAD_POINT] = linkage.tip_point
-    return tree, constants

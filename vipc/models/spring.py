@@ -6,13 +6,20 @@ import numpy as np
 
 from vipc.checks import Array, number
 from vipc.frozen import read_only
-from vipc.models.dynamics import inverse_dynamics, mass_matrix, regressor
 from vipc.models.mechanical import MechanicalModel, Parameter
-from vipc.numerics.jit import implements, kernel
 
 
-class Spring(NamedTuple):
-    joints: int = 1
+class SpringDynamics(NamedTuple):
+    """theta is the mass, the stiffness and the damping."""
+
+    def force(self, theta: Any, q: Any, v: Any, a: Any) -> Any:
+        return theta @ self.regressor(theta, q, v, a)
+
+    def mass(self, theta: Any, q: Any, v: Any) -> Any:
+        return theta[:1, None]
+
+    def regressor(self, theta: Any, q: Any, v: Any, a: Any) -> Any:
+        return np.stack([a, q, v])
 
 
 @read_only("mass", "stiffness", "damping")
@@ -20,6 +27,7 @@ class MassSpringDamperModel(MechanicalModel):
     """mass x'' + damping x' + stiffness x = force, in kg, N s/m and N/m."""
 
     is_linear = True
+    dynamics = SpringDynamics()
 
     def __init__(self, mass: float = 1.0, stiffness: float = 1.0, damping: float = 0.1) -> None:
         self.mass = number("mass", mass, "positive")
@@ -38,9 +46,6 @@ class MassSpringDamperModel(MechanicalModel):
             Parameter("damping", damping, abs(damping) + mass * pace, min(0, 10 * damping), np.inf),
         )
 
-    def body(self) -> Spring:
-        return Spring()
-
     def impedance(self, position: Array, velocity: Array, acceleration: Array) -> tuple[Array, Array, Array]:
         return np.array([[self.stiffness]]), np.array([[self.damping]]), np.array([[self.mass]])
 
@@ -49,21 +54,3 @@ class MassSpringDamperModel(MechanicalModel):
             f"MassSpringDamperModel(mass={self.mass:g}, stiffness={self.stiffness:g}, "
             f"damping={self.damping:g})"
         )
-
-
-@implements(inverse_dynamics, Spring)
-@kernel
-def _force(body: Any, theta: Array, q: Array, v: Array, a: Array, force: Array) -> None:
-    force[0] = theta[0] * a[0] + theta[1] * q[0] + theta[2] * v[0]
-
-
-@implements(mass_matrix, Spring)
-@kernel
-def _mass(body: Any, theta: Array, q: Array, v: Array, mass: Array) -> None:
-    mass[0, 0] = theta[0]
-
-
-@implements(regressor, Spring)
-@kernel
-def _slopes(body: Any, theta: Array, q: Array, v: Array, a: Array, slopes: Array) -> None:
-    slopes[0, 0], slopes[1, 0], slopes[2, 0] = a[0], q[0], v[0]

@@ -1,38 +1,32 @@
 """Samples of a Gauss-Markov process."""
 
+from typing import Any, NamedTuple
+
 import numpy as np
 
 from vipc.checks import Array
-from vipc.numerics.jit import kernel
+from vipc.numerics.packing import Packed
+from vipc.numerics.runner import evaluate
+
+
+class _Process(NamedTuple):
+    transition: Array
+    shock: Array
+    output: Array
+
+    def step(self, state: Any, given: Any) -> tuple[Any, dict[str, Any]]:
+        return self.transition @ state + self.shock @ given.normals, {"sample": self.output @ state}
 
 
 class Recursion:
     """Draws output @ x, where x <- transition @ x + shock @ (standard normal) and x has unit covariance."""
 
     def __init__(self, transition: Array, shock: Array, output: Array, rng: np.random.Generator) -> None:
-        self._matrices = transition, shock, output
+        self._process = Packed(_Process(transition, shock, output))
         # A generator of its own, so that channels which share `rng` do not disturb each other.
         self._rng = np.random.default_rng(rng.integers(2**63, size=4))
-        self._state = self._rng.standard_normal(len(output))
+        self._state = Packed(self._rng.standard_normal(len(output)))
 
     def __call__(self, count: int) -> Array:
-        samples = np.zeros(count)
-        normals = self._rng.standard_normal((count, len(self._state)))
-        _advance(*self._matrices, self._state, np.empty_like(self._state), normals, samples)
-        return samples
-
-
-@kernel
-def _advance(
-    transition: Array, shock: Array, output: Array, state: Array, old: Array, normals: Array, samples: Array
-) -> None:
-    size = len(state)
-    for step in range(len(samples)):
-        for i in range(size):
-            old[i] = state[i]
-            samples[step] += output[i] * state[i]
-        for i in range(size):
-            total = 0.0
-            for j in range(size):
-                total += transition[i, j] * old[j] + shock[i, j] * normals[step, j]
-            state[i] = total
+        normals = self._rng.standard_normal((count, self._state.size))
+        return evaluate(_Process.step, self._process, {"normals": normals}, self._state)["sample"]

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from vipc.checks import Array
-from vipc.numerics.flow import variable
+from vipc.numerics.flow import unrolling, variable
 from vipc.numerics.graph import Node, casadi, column, entries_of
 from vipc.numerics.tape import GRAPH_LOCK, Buffer, Call, Load, Store, Tape, is_tracing, tape, tracing
 from vipc.numerics.traced import Traced, TraceError, View, traced
@@ -21,18 +21,11 @@ def symbols(shape: tuple[int, ...]) -> Traced:
     return Traced(np.array([Node() for _ in range(int(np.prod(shape)))], object).reshape(shape))
 
 
-@contextmanager
-def _unrolling() -> Iterator[None]:
-    before, tape().unrolls = tape().unrolls, True
-    yield
-    tape().unrolls = before
-
-
 def jacobian(function: Callable[[Any], Any], point: Any) -> Any:
     """Shape (outputs, inputs). The function must be free of branches. Outside a trace, this differences."""
     if not is_tracing():
         return np.transpose([difference(function, point, each) for each in np.eye(len(point))])
-    with _unrolling():
+    with unrolling():
         unknowns = symbols(np.shape(point))
         x, y = column(unknowns.cells.ravel()), column(traced(function(unknowns)).entries.ravel())
     there = casadi.substitute(casadi.jacobian(y, x), x, column(traced(point).entries.ravel()))

@@ -1,7 +1,8 @@
 """Memory, loops and branches for a step. Outside a trace, each does the same with plain NumPy arrays."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,7 +12,7 @@ from vipc.numerics.graph import Node
 from vipc.numerics.tape import Buffer, Call, Convert, Counter, Halt, Index, Until, When, is_tracing, tape
 from vipc.numerics.traced import in_memory, loop, scratch, traced, view_of
 
-__all__ = ["Outside", "as_index", "halt_if", "indexable", "loop", "number_of", "until", "variable", "when", "zeros"]
+__all__ = ["Outside", "as_index", "halt_if", "indexable", "loop", "number_of", "unrolling", "until", "variable", "when", "zeros"]
 
 
 def variable(value: Any) -> Any:
@@ -29,6 +30,17 @@ def zeros(*shape: int) -> Any:
     result = scratch(shape)
     result[...] = 0.0
     return result
+
+
+@contextmanager
+def unrolling(wanted: bool = True) -> Iterator[None]:
+    """Write out every loop and every array, whatever its size."""
+    if not is_tracing():
+        yield
+        return
+    before, tape().unrolls = tape().unrolls, wanted or tape().unrolls
+    yield
+    tape().unrolls = before
 
 
 def indexable(value: Any) -> Any:
@@ -91,6 +103,15 @@ def halt_if(condition: Any) -> None:
 
 class Outside(ABC):
     """Python code that a step calls, such as another library's simulator. It rules out lanes."""
+
+    inlined: Any = None  # what a step can trace in its place
+    fingerprint = "outside"  # of that
+
+    def update(self, thoroughly: bool = False) -> None:  # noqa: B027
+        """Bring `inlined` up to date before a run."""
+
+    def watch(self) -> None:  # noqa: B027
+        """The same between two steps."""
 
     @abstractmethod
     def evaluate(self, arguments: Array, results: Array) -> None:

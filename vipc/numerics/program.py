@@ -15,7 +15,7 @@ import numpy as np
 
 import vipc.numerics.functions  # noqa: F401  teaches NumPy's functions to trace
 from vipc.numerics import machine_code
-from vipc.numerics.flow import OutsideCall, variable
+from vipc.numerics.flow import Outside, OutsideCall, variable
 from vipc.numerics.lowering import Lowering
 from vipc.numerics.packing import FOREIGN, OutsideSlot, Packed, Slot, fingerprint, leaves, map_leaves, places
 from vipc.numerics.tape import GRAPH_LOCK, Buffer, Loop, Tape, tracing, walk
@@ -61,10 +61,14 @@ def blocks_of(tree: Any) -> list[Packed]:
     return [each for each in leaves(tree) if isinstance(each, Packed)]
 
 
+def outside_of(tree: Any) -> tuple[Outside, ...]:
+    return tuple(function for block in blocks_of(tree) for function in block.outside)
+
+
 def program_for(step: Step, parameters: Any, state: Any, shapes: Shapes, lanes: int) -> Program:
     shared = tuple(each.values.ndim == 1 for each in blocks_of(parameters)) if lanes > 1 else ()
-    key = fingerprint((step, parameters, state, dict(shapes), lanes, shared))
     with GRAPH_LOCK:
+        key = fingerprint((step, parameters, state, dict(shapes), lanes, shared, outside_of(parameters)))
         if key not in _programs:
             found = None if FOREIGN in key else machine_code.recall(key)
             if found is None:
@@ -92,7 +96,9 @@ def _compile(step: Step, parameters: Any, state: Any, shapes: Shapes, lanes: int
         def view(leaf: Any) -> Any:
             if isinstance(leaf, Slot):
                 return view_of(Buffer(kind, leaf.size, pointer, leaf.offset, leaf.known, shared), leaf.shape)
-            return OutsideCall(first + leaf.index) if isinstance(leaf, OutsideSlot) else leaf
+            if isinstance(leaf, OutsideSlot):
+                return block.outside[leaf.index].inlined or OutsideCall(first + leaf.index)
+            return leaf
 
         return map_leaves(view, block.skeleton)
 

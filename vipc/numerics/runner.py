@@ -1,5 +1,6 @@
 """Run a compiled step on arrays: one sample at a time, for many samples, or for many runs in lanes."""
 
+import copy
 import ctypes
 from collections.abc import Callable, Mapping
 from functools import partial
@@ -12,7 +13,7 @@ from vipc.numerics.derivatives import difference
 from vipc.numerics.flow import Outside
 from vipc.numerics.lowering import HEADER, POINTER
 from vipc.numerics.packing import Packed
-from vipc.numerics.program import Shapes, Site, Step, blocks_of, program_for
+from vipc.numerics.program import Shapes, Site, Step, blocks_of, outside_of, program_for
 
 LARGEST = 1e100  # past this, products of values leave the range of float64
 
@@ -26,11 +27,17 @@ class Runner:
     Attributes:
         inputs: the names of those that the step reads.
         outputs: a row that each step overwrites, unless `record` gave another place.
+        watches: whether `watched` must be called before each `tick`.
         tick: takes one step at the least cost, and checks nothing. It returns 0 if the step halted.
     """
 
     def __init__(self, step: Step, parameters: Any, state: Any, shapes: Shapes, lanes: int = 1) -> None:
         self._made_with = step, parameters, state, shapes, lanes
+        self.functions = outside_of(parameters)
+        for function in self.functions:
+            function.update()
+        self.watches = any(function.inlined for function in self.functions)
+        self._versions = [function.fingerprint for function in self.functions]
         self.program = program = program_for(*self._made_with)
         self.inputs, self._shapes, self._lanes = program.inputs.keys(), shapes, lanes
         blocks = blocks_of((parameters, state))
@@ -53,8 +60,7 @@ class Runner:
         self._point(1, self.outputs, entry=8)
         self._failures: list[BaseException] = []
         if program.sites:
-            functions = [function for block in blocks for function in block.outside]
-            calls = [_call_at(site, functions[site.function], scratch) for site in program.sites]
+            calls = [_call_at(site, self.functions[site.function], scratch) for site in program.sites]
             self._callback = _Callback(partial(_answer, calls, self._failures))
             self._table[_CALLBACK] = ctypes.cast(self._callback, ctypes.c_void_p).value
         self._address = ctypes.c_void_p(self._table.ctypes.data)
@@ -97,6 +103,14 @@ class Runner:
         """Lanes work on a copy of a state, and must be told of a change to it."""
         for pointer in (pointer for pointer, each in self._states.items() if each is block):
             self._arrays[pointer].mT[...] = np.resize(block.values, self._arrays[pointer].mT.shape)
+
+    def watched(self) -> "Runner":
+        """This runner, or a new one in its place if a user's function has changed."""
+        for function, version in zip(self.functions, self._versions, strict=True):
+            function.watch()
+            if function.fingerprint != version:
+                return copy.copy(self)
+        return self
 
     def raise_any_failure(self) -> None:
         """What an outside function raised has halted the run, as it cannot pass through machine code."""

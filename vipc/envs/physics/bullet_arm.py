@@ -9,8 +9,8 @@ import numpy as np
 
 from vipc import limits
 from vipc.checks import Array
-from vipc.envs.bullet_client import connect, disconnect, import_pybullet, quiet
-from vipc.envs.bullet_file import hubs_of, principal, write_urdf
+from vipc.envs.physics.bullet_client import connect, disconnect, import_pybullet, quiet
+from vipc.envs.physics.bullet_file import hubs_of, principal, write_urdf
 from vipc.errors import InputError
 from vipc.models.linkage import Linkage
 

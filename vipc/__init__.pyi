@@ -5,6 +5,8 @@ from .analysis.ranges import stability_map as stability_map
 from .analysis.ranges import stable_range as stable_range
 from .analysis.report import analyze as analyze
 from .controllers.controller import Controller as Controller
+from .controllers.declared import FreeEnergy as FreeEnergy
+from .controllers.declared import Setting as Setting
 from .controllers.files import save_controller as save_controller
 from .controllers.registry import make_controller as make_controller
 from .envs.imperfections import Collision as Collision
@@ -47,6 +49,7 @@ from .noise import WhiteNoise as WhiteNoise
 from .noise import generalized_precision as generalized_precision
 from .noise import precision_from_autocorrelation as precision_from_autocorrelation
 from .noise import precision_from_impulse_response as precision_from_impulse_response
+from .numerics.functions import solve as solve
 from .references import Chirp as Chirp
 from .references import Constant as Constant
 from .references import FunctionReference as FunctionReference

@@ -3,13 +3,13 @@
 import control
 import numpy as np
 import pytest
+from vipc.controllers.estimator import estimator_for
 
 import vipc
-from vipc.controllers.estimator import estimator_for
-from vipc.controllers.frame import Frame
 from vipc.controllers.lqg import SETTINGS
+from vipc.controllers.nominal import NominalModel
 from vipc.controllers.settings import Settings
-from vipc.numerics.signals import Symbol
+from vipc.numerics.linear_map import Symbol
 
 PAPERS = ["reactive", "predictive", "predictive-feedforward", "lqg"]
 
@@ -135,7 +135,7 @@ def test_lqg_gains_equal_python_controls(spring):
     gain = system.equations["action"].evaluate({"feedforward": [0], "target": np.eye(2), "ahead": [0, 0]}).T
     np.testing.assert_allclose(gain, control.dlqr(A, B, np.eye(2), 1)[0], rtol=1e-8)
     np.testing.assert_allclose(gain, [[0.4053610043, 1.2494457402]], rtol=1e-9)
-    kalman = estimator_for(Frame(task), Settings("lqg", SETTINGS, {}), np.ones(1))
+    kalman = estimator_for(NominalModel(task), Settings("lqg", SETTINGS, {}), np.ones(1))
     predictor_gain = control.dlqe(A, np.eye(2), np.eye(2), kalman.process, np.diag([0.01, 0.1]) ** 2)[0]
     np.testing.assert_allclose(A @ kalman.gain, predictor_gain, rtol=1e-7)
 

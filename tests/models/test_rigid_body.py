@@ -4,10 +4,10 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from vipc.models.rigid_body_kernels import newton_euler, parameter_slopes
 
 from vipc.errors import InputError
 from vipc.models.rigid_body import RigidBodyModel
-from vipc.models.rigid_body_kernels import newton_euler, parameter_slopes
 from vipc.models.urdf import read_urdf
 
 SCARA = Path(__file__).parents[2] / "envs" / "scara.urdf"

@@ -1,5 +1,4 @@
 import numba
-
 from vipc.numerics.cache import SafeCache
 
 

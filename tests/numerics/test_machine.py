@@ -1,14 +1,14 @@
 import control
 import numpy as np
 import pytest
-
-from vipc.errors import DesignError
 from vipc.numerics.lanes import LANES
 from vipc.numerics.machine import advance
+
+from vipc.errors import DesignError
+from vipc.numerics.linear_map import apply, constant, symbol
 from vipc.numerics.program import Program
 from vipc.numerics.riccati import solve_riccati
-from vipc.numerics.signals import apply, constant, symbol
-from vipc.numerics.system import System
+from vipc.numerics.state_space import System
 
 
 @pytest.mark.parametrize("seed", range(10))

@@ -6,11 +6,11 @@ from dataclasses import replace
 import gymnasium as gym
 import numpy as np
 import pytest
+from vipc.simulation.batch import IN_LANES
 
 import vipc
 from vipc.controllers.registry import BUILT_IN
 from vipc.errors import DesignError
-from vipc.simulation.batch import IN_LANES
 
 EVERYTHING = [
     vipc.Payload(0.5, start=3),

@@ -2,8 +2,11 @@
 
 from typing import Any
 
+import numpy as np
+
 from vipc.analysis.report import design_of
 from vipc.controllers.controller import Controller
+from vipc.controllers.linear_form import linear_form
 from vipc.controllers.translated import untranslated
 from vipc.errors import DesignError, MissingExtraError, unknown
 from vipc.simulation.loops import settled_loop
@@ -23,13 +26,17 @@ def export(controller: Any, env: Any = None, *, library: str = "control") -> Any
     controller = untranslated(controller)
     if env is not None:
         inner, design = design_of(env, controller)
-        loop, dt = settled_loop(inner, design), inner.dt
-        form = loop.system.state_space(["position", loop.command])
-    elif isinstance(controller, Controller) and (found := controller.design.linear_form()):
-        form, dt = found[0].state_space([found[1]]), controller.task.dt
+        form, dt, shown = settled_loop(inner, design).form, inner.dt, ["position", "action"]
+    elif isinstance(controller, Controller) and not controller.design.adapts_gains:
+        form, dt, shown = (
+            linear_form(controller.design, references=True).pruned(),
+            controller.task.dt,
+            ["action"],
+        )
     else:
         raise DesignError(f"{controller!r} has no linear form to export.")
-    matrices = form.A, form.B[:, :-1], form.C, form.D[:, :-1]  # without the constant input
+    rows = np.r_[*(form.outputs[name] for name in shown)]
+    matrices = form.A, form.B[:, :-1], form.C[rows], form.D[rows, :-1]  # without the constant input
     if library == "scipy":
         from scipy.signal import StateSpace
 
@@ -39,11 +46,7 @@ def export(controller: Any, env: Any = None, *, library: str = "control") -> Any
     except ImportError:
         raise MissingExtraError.naming("This export", "python-control", "control") from None
     inputs, outputs = (
-        [
-            f"{'action' if name == 'force' else name}[{index}]"
-            for name, place in side.items()
-            for index in range(place.stop - place.start)
-        ]
-        for side in (form.inputs, form.outputs)
+        [f"{name}[{index}]" for name, place in side.items() for index in range(place.stop - place.start)]
+        for side in (form.inputs, {name: form.outputs[name] for name in shown})
     )
     return control.ss(*matrices, dt, inputs=inputs[:-1], outputs=outputs)

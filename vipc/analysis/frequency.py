@@ -9,7 +9,7 @@ from scipy.linalg import schur, solve_triangular
 from scipy.optimize import brentq, minimize_scalar
 
 from vipc.checks import Array
-from vipc.numerics.system import StateSpace
+from vipc.numerics.state_space import StateSpace
 
 SCHUR_FROM = 32  # states; past this, one decomposition beats one solve per frequency
 

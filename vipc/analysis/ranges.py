@@ -8,7 +8,8 @@ from typing import Any
 import numpy as np
 
 from vipc import limits
-from vipc.analysis.report import design_of, response_of
+from vipc.analysis.frequency import Response
+from vipc.analysis.report import design_of
 from vipc.analysis.steady_state import steady_state
 from vipc.checks import Array, numbers
 from vipc.controllers.registry import make_controller
@@ -22,7 +23,7 @@ DECADES = 6  # searched on either side of the present value
 def _is_stable(env: Any, controller: Any) -> bool:
     inner, design = design_of(env, controller)
     loops = linear_loops(inner, design, at=(episode_steps(env) - 1) * inner.dt)
-    return not any(loop.system.state_space(["position"]).grows() for loop in loops)
+    return not any(loop.form.grows() for loop in loops)
 
 
 def stable_range(env: Any, name: Any, setting: str, /, **settings: Any) -> tuple[Any, Any]:
@@ -109,7 +110,7 @@ def stability_map(
         if stable[place]:
             inner, design = design_of(env, controller)
             loop = settled_loop(inner, design)
-            mae[place] = steady_state(inner, design, loop, response_of(loop, inner.dt)).mae
+            mae[place] = steady_state(inner, controller, loop, Response(loop.form, inner.dt)).mae
     if len(refusals) == stable.size:
         raise refusals[0]
     return StabilityMap(axes, stable, mae)

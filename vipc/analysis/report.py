@@ -22,7 +22,6 @@ from vipc.envs.base import TrackingEnv
 from vipc.errors import DesignError, InputError
 from vipc.simulation.loops import (
     POINTS,
-    Loop,
     check_fit,
     episode_steps,
     linear_loops,
@@ -96,7 +95,7 @@ class Report:
 def linear_design(env: Any, controller: Any) -> Design | None:
     """The controller's design, if the loop that it closes around this environment has a linear form."""
     controller = untranslated(controller)
-    known = isinstance(controller, Controller) and is_plain_loop(env) and controller.design.linear_form()
+    known = isinstance(controller, Controller) and is_plain_loop(env) and not controller.design.adapts_gains
     return controller.design if known else None
 
 
@@ -115,10 +114,6 @@ def design_of(env: Any, controller: Any) -> tuple[TrackingEnv, Design]:
     return inner, controller.design
 
 
-def response_of(loop: Loop, dt: float) -> Response:
-    return Response(loop.system.state_space(["position", "plant_input", loop.command]), dt)
-
-
 @exclusive
 def analyze(env: Any, controller: Any) -> Report:
     """Analyze the loop of any controller, or a name for one, with the environment's true plant and delays.
@@ -129,15 +124,17 @@ def analyze(env: Any, controller: Any) -> Report:
     if isinstance(controller, str | os.PathLike) or inspect.isclass(controller) or is_policy(controller):
         controller = make_controller(controller, env)
     found, design = trial(env, controller, 0, longest=limits.ANALYZED_STEPS), linear_design(env, controller)
-    return (design and _from_linear_form(found, design, episode_steps(env))) or _from_probing(found)
+    return (
+        design and _from_linear_form(found, untranslated(controller), episode_steps(env))
+    ) or _from_probing(found)
 
 
-def _from_linear_form(found: Trial, design: Design, steps: int) -> Report | None:
+def _from_linear_form(found: Trial, controller: Controller, steps: int) -> Report | None:
     """None if the run shows that the form's instability is not the loop's."""
     run, known, ending = found
-    env = ending.env
+    env, design = ending.env, controller.design
     loops = list(linear_loops(env, design))
-    responses = [response_of(loop, env.dt) for loop in loops]
+    responses = [Response(loop.form, env.dt) for loop in loops]
     final = env.world.payload_at((steps - 1) * env.dt)
     poles = max(
         (each.poles for each, loop in zip(responses, loops, strict=True) if loop.payload == final),
@@ -149,7 +146,7 @@ def _from_linear_form(found: Trial, design: Design, steps: int) -> Report | None
             return None
         stable = run.status == "ok"
     settled = settled_loop(env, design, final)
-    response, throughout = response_of(settled, env.dt), all(_decays(each.poles) for each in responses)
+    response, throughout = Response(settled.form, env.dt), all(_decays(each.poles) for each in responses)
     notes = {
         f"linearized at {len(loops)} points along the reference": settled.motion is not None,
         "holds once learning has converged": "learning" in design.uses,
@@ -160,9 +157,9 @@ def _from_linear_form(found: Trial, design: Design, steps: int) -> Report | None
     remarks += ["it is unstable under an earlier payload, so it has no margins"] * (stable and not throughout)
     remarks += [f"the run was cut to {ending.steps:,} samples"] * (ending.steps < steps)
     if stable:
-        steady, bandwidth = steady_state(env, design, settled, response), _bandwidth(response, design)
+        steady, bandwidth = steady_state(env, controller, settled, response), _bandwidth(response, design)
         unit = noise_deviations(response.form, np.ones(env.task.outputs), np.zeros(env.task.inputs))
-        noise_gain = float(np.sqrt(np.square(unit[settled.command]).mean()))
+        noise_gain = float(np.sqrt(np.square(unit["action"]).mean()))
         remarks += [f"no steady state is given, as {steady.obstacle}"] * bool(steady.obstacle)
     return Report(
         stable=stable,
@@ -247,7 +244,7 @@ def _decays(poles: Array) -> bool:
 
 
 def _error_response(response: Response, design: Design, frequencies: Array) -> Array:
-    return reference_gain(response, design, frequencies, "position") - np.eye(design.feed.task.joints)
+    return reference_gain(response, design, frequencies, "position") - np.eye(design.task.joints)
 
 
 def _bandwidth(response: Response, design: Design) -> float:

@@ -1,24 +1,31 @@
-"""The error and the action of a stable loop once transients have died, without simulating."""
+"""The error and the action of a stable loop once transients have died."""
 
-import itertools
+import copy
+from contextlib import closing
 from typing import NamedTuple
 
 import numpy as np
 from scipy.linalg import solve_discrete_lyapunov
 from scipy.special import erf
 
+from vipc import limits
 from vipc.analysis.frequency import Response
 from vipc.checks import Array
+from vipc.controllers.controller import Controller
 from vipc.controllers.design import Design
 from vipc.envs import imperfections
 from vipc.envs.base import TrackingEnv
-from vipc.models.mechanical import MechanicalModel
 from vipc.numerics.matrices import balance
-from vipc.numerics.system import StateSpace
+from vipc.numerics.state_space import StateSpace
+from vipc.simulation.driver import run_compiled
 from vipc.simulation.loops import Loop
+from vipc.simulation.metrics import at_limit, settled_from
 
 SAMPLES = 4096
 LATE = 1e9  # samples, by which every step and passing event is over
+DECAYS = 12  # time constants of the slowest mode that a nonlinear loop is given to settle
+CYCLES = 50  # over which sinusoids that share no period are averaged
+NOISY_SAMPLES = 2**18
 GOLDEN = (5**0.5 - 1) / 2
 
 
@@ -30,11 +37,14 @@ class SteadyState(NamedTuple):
     obstacle: str = ""
 
 
+AT_LIMIT = SteadyState(obstacle="the action would reach its limit")
+
+
 def reference_gain(response: Response, design: Design, frequencies: Array, output: str) -> Array:
     """From a sinusoid in the controller's reference to an output of the loop."""
     gains = [design.gains(frequency) for frequency in frequencies.tolist()]
     rows = response.form.outputs[output]
-    total = np.zeros((len(frequencies), rows.stop - rows.start, design.feed.task.joints), complex)
+    total = np.zeros((len(frequencies), rows.stop - rows.start, design.task.joints), complex)
     for name in gains[0].keys() & response.form.inputs.keys():
         total += response(frequencies, output, name) @ np.array([each[name] for each in gains])
     return total
@@ -52,11 +62,19 @@ def noise_deviations(form: StateSpace, sensors: Array, forces: Array) -> dict[st
     return {name: np.sqrt(np.maximum(variance[rows], 0)) for name, rows in form.outputs.items()}
 
 
-def steady_state(env: TrackingEnv, design: Design, loop: Loop, response: Response) -> SteadyState:
-    """The error is a sum of sinusoids plus Gaussian noise, whose mean magnitude has a closed form."""
-    world, told = env.world, design.feed.task.reference.spectrum()
-    if obstacle := _obstacle(env, design, response):
+def steady_state(env: TrackingEnv, controller: Controller, loop: Loop, response: Response) -> SteadyState:
+    if obstacle := _obstacle(env, controller.design, response):
         return SteadyState(obstacle=obstacle)
+    return (
+        _by_formula(env, controller.design, response)
+        if loop.motion is None
+        else _by_running(env, controller, response)
+    )
+
+
+def _by_formula(env: TrackingEnv, design: Design, response: Response) -> SteadyState:
+    """The error is a sum of sinusoids plus Gaussian noise, whose mean magnitude has a closed form."""
+    world, told = env.world, design.task.reference.spectrum()
     assert told is not None
     moving = np.abs(told.frequencies[told.frequencies != 0])
     # Evenly spread phases over many cycles also serve sinusoids that share no period.
@@ -68,28 +86,24 @@ def steady_state(env: TrackingEnv, design: Design, loop: Loop, response: Respons
 
     amplitudes = (told.amplitudes * np.ones(env.task.joints))[..., None]
     target = waves(*env.reference.spectrum() or told)
-    frequencies, forces, supplied = _unmodeled_forces(env, design, loop, times)
     bias = sum((size for each, size in world.biases if each.end == np.inf), np.zeros(world.outputs))
     push = world.pushes(times[:1])[:, 0]
     values = {}
-    for output in ("position", loop.command):
+    for output in ("position", "action"):
         values[output] = waves(
             told.frequencies,
             (reference_gain(response, design, told.frequencies, output) @ amplitudes)[..., 0],
         )
-        values[output] += waves(
-            frequencies, (response(frequencies, output, "disturbance") @ forces[..., None])[..., 0]
-        )
         for source, constant in {"disturbance": push, "sensor_error": bias, "one": np.ones(1)}.items():
             values[output] += (response(np.zeros(1), output, source)[0] @ constant).real
-    error, action = values["position"] - target, values[loop.command] + supplied
+    error, action = values["position"] - target, values["action"]
     noise = noise_deviations(response.form, world.sensor_noise.white, world.force_noise.white)
-    if (np.abs(action).max(axis=0) + 2 * noise[loop.command] > world.action_limit).any():
-        return SteadyState(obstacle="the action would reach its limit")
+    if (np.abs(action).max(axis=0) + 2 * noise["action"] > world.action_limit).any():
+        return AT_LIMIT
     spread = np.maximum(noise["position"], 1e-100)
     ratio = error / (spread * np.sqrt(2))
     magnitude = error * erf(ratio) + spread * np.sqrt(2 / np.pi) * np.exp(-np.square(ratio))
-    return SteadyState(float(magnitude.mean()), float(np.sqrt((action**2 + noise[loop.command] ** 2).mean())))
+    return SteadyState(float(magnitude.mean()), float(np.sqrt((action**2 + noise["action"] ** 2).mean())))
 
 
 def _obstacle(env: TrackingEnv, design: Design, response: Response) -> str:
@@ -98,9 +112,9 @@ def _obstacle(env: TrackingEnv, design: Design, response: Response) -> str:
     linear = (imperfections.Payload, imperfections.Push, imperfections.SensorBias)
     obstacles = {
         "the reference is not a sum of sinusoids and constants": not (
-            env.reference.spectrum() and design.feed.task.reference.spectrum()
+            env.reference.spectrum() and design.task.reference.spectrum()
         ),
-        "the feedforward is a function": design.feed.function is not None,
+        "the feedforward is a function": design.lookahead.function is not None,
         "the integral may stop at its limit": design.clamps,
         "the noise is colored": world.sensor_noise.colored
         or world.force_noise.colored
@@ -113,34 +127,31 @@ def _obstacle(env: TrackingEnv, design: Design, response: Response) -> str:
     return next((cause for cause, present in obstacles.items() if present), "")
 
 
-def _unmodeled_forces(
-    env: TrackingEnv, design: Design, loop: Loop, times: Array
-) -> tuple[Array, Array, Array]:
-    """What linearizing leaves out along the reference, as sinusoids at the plant's input;
-    and the controller's part of it.
-    """
-    task, inputs = design.feed.task, env.task.inputs
-    spectrum = env.reference.spectrum()
-    if loop.motion is None or spectrum is None:
-        return np.zeros(1), np.zeros((1, inputs)), np.zeros(inputs)
-    motion, pose = env.reference.sample(times) * np.ones(task.joints), loop.motion
-
-    def beyond_linear(model: object, about: tuple[Array, Array, Array]) -> Array:
-        if not isinstance(model, MechanicalModel):
-            return np.zeros((len(times), inputs))
-        linear = sum(part @ slope.T for part, slope in zip(motion, model.impedance(*about), strict=True))
-        return model.inverse_dynamics(*motion) - linear
-
-    supplied = np.zeros((len(times), inputs))
-    if design.feed.frame.accelerations:
-        supplied = beyond_linear(loop.truth if design.learns_model else task.model, pose)
-    elif "feedforward" in design.system.inputs:
-        supplied = beyond_linear(task.model, (task.start, 0 * task.start, 0 * task.start))
-    signed = np.unique(np.concatenate([[0], spectrum.frequencies[:6], -spectrum.frequencies[:6]]))
-    mixed = np.abs([sum(each) for each in itertools.combinations_with_replacement(signed, 3)])
-    frequencies = np.unique((mixed * env.dt).round(12)) / env.dt
-    phases = np.outer(times, frequencies)
-    fit = np.linalg.lstsq(
-        np.hstack([np.cos(phases), -np.sin(phases)]), supplied - beyond_linear(loop.truth, pose)
-    )[0]
-    return frequencies, fit[: len(frequencies)] + 1j * fit[len(frequencies) :], supplied
+def _by_running(env: TrackingEnv, controller: Controller, response: Response) -> SteadyState:
+    """A nonlinear loop has no formula. Its poles tell how long it must run to settle."""
+    world, spectrum = env.world, env.reference.spectrum()
+    assert spectrum is not None
+    moving = np.abs(spectrum.frequencies[spectrum.frequencies != 0])
+    cycles = 2 * np.pi / env.dt / moving.min() * (1 if moving.size == 1 else CYCLES) if moving.size else 1
+    noisy = world.sensor_noise.white.any() or world.force_noise.white.any()
+    settling = DECAYS / -np.log(np.abs(response.poles).max(initial=0.5)) + max(world.event_times) / env.dt
+    half = max(
+        settling, 1.01 * cycles, NOISY_SAMPLES * noisy, env.steps / 2 * ("learning" in controller.design.uses)
+    )
+    steps = int(min(2 * half + 2, limits.ANALYZED_STEPS))
+    lasting = [each for each in world.imperfections if not isinstance(each, imperfections.Timed)]
+    lasting += [each for each in world.lasting(env.duration).imperfections if getattr(each, "mass", 1)]
+    rows, own = np.empty((steps, env.task.joints + env.task.inputs)), copy.deepcopy(controller)
+    with closing(
+        env.compiled().changed(duration=steps * env.dt, imperfections=lasting, payload=0.0)
+    ) as longer:
+        longer.reset(seed=0)
+        own.reset()
+        if run_compiled(longer, own, rows).failed:
+            return SteadyState(obstacle="a longer run leaves the range of numbers or of the simulator")
+    first = settled_from(env.reference, env.dt, steps)
+    position, action = np.split(rows[first:], [env.task.joints], axis=1)
+    if at_limit(action, world.action_limit).mean() > 0.025:
+        return AT_LIMIT
+    error = position - env.reference(np.arange(first, steps) * env.dt)
+    return SteadyState(float(np.abs(error).mean()), float(np.sqrt(np.square(action).mean())))

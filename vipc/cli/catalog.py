@@ -5,7 +5,7 @@ import textwrap
 from typing import Any
 
 from vipc.controllers import registry
-from vipc.controllers.design import Recipe
+from vipc.controllers.design import ControllerType
 from vipc.descriptions import spelling
 from vipc.errors import VipcError, unknown
 from vipc.experiments import environments
@@ -35,7 +35,7 @@ def _env(name: str) -> Entry:
 
 def _controller(name: str) -> Entry:
     maker = registry.resolve(name)[1]
-    if isinstance(maker, Recipe):
+    if isinstance(maker, ControllerType):
         return maker.summary, {key: setting.help for key, setting in maker.settings.items()}
     parameters = inspect.signature(maker).parameters
     return _first_line(maker), _defaults(

@@ -1,7 +1,7 @@
 """Computed torque: a PID law chooses the acceleration, and the model's inverse dynamics give its force."""
 
-from vipc.controllers.design import Design, Recipe
-from vipc.controllers.frame import Frame, mechanical
+from vipc.controllers.design import ControllerType, Design
+from vipc.controllers.nominal import NominalModel, mechanical
 from vipc.controllers.pid import FILTERS, GAINS, pid_design
 from vipc.controllers.settings import Settings
 from vipc.models.task import Task
@@ -9,9 +9,9 @@ from vipc.models.task import Task
 
 def build(task: Task, settings: Settings) -> Design:
     mechanical(task, "computed-torque")
-    return pid_design(Frame(task, accelerations=True), settings)
+    return pid_design(NominalModel(task, accelerations=True), settings)
 
 
-COMPUTED_TORQUE = Recipe(
-    "Inverse dynamics under a PID law; gains are per unit inertia", GAINS | FILTERS, build, batches=False
+COMPUTED_TORQUE = ControllerType(
+    "Inverse dynamics under a PID law; gains are per unit inertia", GAINS | FILTERS, build
 )

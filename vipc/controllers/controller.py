@@ -1,15 +1,41 @@
 """The object that runs a design in a loop."""
 
 from collections.abc import Mapping
+from functools import reduce
 from typing import Any
 
+import numpy as np
+
 from vipc.checks import Array, numbers
-from vipc.controllers.design import Design
-from vipc.controllers.settings import Settings, plain
+from vipc.controllers.design import ControllerType
+from vipc.controllers.settings import plain
 from vipc.errors import InputError, ReadOnlyError
 from vipc.frozen import read_only, snapshot
-from vipc.numerics.stepper import REFUSED
+from vipc.models.task import Task
+from vipc.numerics.flow import halt_if
+from vipc.numerics.runner import LARGEST, Runner
 from vipc.references.grid import next_block
+
+_SEPARATOR = "\n"  # between the keys of nested tables
+
+
+def _call(law: Any, state: Any, given: Any) -> tuple[Any, dict[str, Any]]:
+    halt_if(~np.all(np.isfinite(given.measurement)))
+    state, action = law.step(state, given)
+    return state, {"action": action}
+
+
+def show(law: Any, state: Any, _: Any = None) -> tuple[Any, dict[str, Any]]:
+    """A step whose outputs are all that the law shows."""
+    return state, _flattened(law.show(state))
+
+
+def _flattened(table: Mapping[str, Any], path: str = "") -> dict[str, Any]:
+    parts = (
+        _flattened(v, f"{path}{k}{_SEPARATOR}") if isinstance(v, dict) else {f"{path}{k}": v}
+        for k, v in table.items()
+    )
+    return {name: value for part in parts for name, value in part.items()}
 
 
 @read_only("name", "task", "settings", "given", "units")
@@ -24,43 +50,64 @@ class Controller:
         units: those that give the others their meaning, to pass on when these are varied.
     """
 
-    def __init__(self, name: str, design: Design, settings: Settings, given: Mapping[str, Any]) -> None:
-        self.name, self.design, self.task = name, design, design.feed.task
+    def __init__(self, name: str, kind: ControllerType, task: Task, given: Mapping[str, Any]) -> None:
+        self.design, settings = kind.design(name, task, given)
+        self.name, self.kind, self.task = name, kind, task
         self.settings, self.given = settings.resolved(), snapshot(dict(given))
         self.units = {key: value for key, value in self.settings.items() if settings.declared[key].unit}
-        self.stepper = design.stepper()
-        self._shape, self._inputs = (self.task.outputs,), self.task.inputs
+        self._shape, self._measurement = (task.outputs,), np.zeros(task.outputs)
+        self.parameters = self.design.parameters
+        self.state = self.design.packed(lambda law: law.start(self._measurement))
+        self._runner: Any = None
+        self._showing: Runner | None = None
         self.reset()
 
     def reset(self) -> None:
         """Return to time 0 and forget all, also what was learned. Beliefs start from the next measurement."""
         for name in vars(self).keys() & self.settings.keys():
             raise ReadOnlyError(f"Assigning controller.{name} has no effect. Pass it to make_controller.")
-        self._step = self._first = self._filled = 0
+        self._step = self._filled = 0
+        for function in self.parameters.outside:
+            function.update(thoroughly=True)
+            self._runner = None
 
     def __call__(self, observation: Array) -> Array:
-        stepper, step = self.stepper, self._step
-        stepper.incoming[...] = (
+        self._measurement[...] = (
             observation if getattr(observation, "shape", 0) == self._shape else self._checked(observation)
         )
-        if step == self._filled:
-            self.prepare(next_block(step, self.task.reference))
-        if stepper.run(stepper.handle, step - self._first) == REFUSED:
+        if self._step == self._filled:
+            self._prepare()
+        runner = self._runner
+        if runner.watches:
+            runner = self._runner = runner.watched()
+        if not runner.tick():
+            runner.raise_any_failure()
             self._checked(observation)
-        self._step = step + 1
-        return stepper.outgoing[: self._inputs].copy()
+        self._step += 1
+        return runner.outputs.copy()
 
-    def prepare(self, count: int) -> None:
-        """Fill the stepper's table for the next `count` steps, starting afresh if they are the first."""
-        stepper, design = self.stepper, self.design
+    def _prepare(self) -> None:
+        if self._runner is None:
+            self._runner = Runner(_call, self.parameters, self.state, self.design.input_shapes)
+        count = next_block(self._step, self.task.reference)
+        self._runner.feed(self.inputs(self._measurement, count) | {"measurement": self._measurement})
+        self._filled = self._step + count
+
+    def inputs(self, measurement: Array, count: int) -> dict[str, Array]:
+        """The signals for the next steps. If those are the first, the state starts from `measurement`."""
         if self._step == 0:
-            design.restart(stepper.core, self._checked(stepper.incoming))
-        design.feed.fill(stepper.table, design.rows, self._step, count + design.preview)
-        self._first, self._filled = self._step, self._step + count
+            with np.errstate(all="ignore"):
+                self.state.fill(self.design.law.start(self._checked(measurement)))
+        return self.design.inputs(self._step, count)
 
     def skip(self, count: int) -> None:
-        """Count steps that compiled code ran on the stepper."""
-        self._step += count
+        """Count steps that compiled code ran."""
+        self._filled = self._step = self._step + count
+
+    @property
+    def is_in_range(self) -> bool:
+        """Whether its state is still made of numbers."""
+        return bool(np.abs(self.state.values).max(initial=0) < LARGEST)
 
     def forget_preview(self) -> None:
         """Sample the reference afresh from the next step on."""
@@ -82,7 +129,22 @@ class Controller:
                 f"The controller has no {part} before its first call. For a whole run, "
                 "use simulate(record=True)."
             )
-        return self.design.describe(self.stepper.outgoing.copy())[part]
+        return self.describe(self.shown())[part]
+
+    def shown(self) -> Array:
+        """One row with all that there is to show of the last call."""
+        self._showing = runner = self._showing or Runner(show, self.parameters, self.state, {})
+        runner.tick()
+        return runner.outputs.copy()
+
+    def describe(self, rows: Array) -> dict[str, Any]:
+        """Beliefs, errors, F and learned values, from one such row or from one for each sample."""
+        self._showing = runner = self._showing or Runner(show, self.parameters, self.state, {})
+        described: dict[str, Any] = {"beliefs": {}, "errors": {}, "free_energy": None, "learned": {}}
+        for name, value in runner.named(rows).items():
+            *path, last = name.split(_SEPARATOR)
+            reduce(lambda table, key: table.setdefault(key, {}), path, described)[last] = value
+        return described
 
     @property
     def beliefs(self) -> dict[str, Array]:

@@ -1,140 +1,114 @@
-"""What a controller's recipe produces: equations, what feeds them, and what can be inspected."""
+"""A controller's step with its numbers, what that reads, and the kinds of controller that make one."""
 
-import copy
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any
+from typing import Any, Protocol
 
 import numpy as np
 
 from vipc.checks import Array
-from vipc.controllers.actuation import ThroughModel, actuation_for
-from vipc.controllers.feed import Feed
-from vipc.controllers.free_energy import FreeEnergy
-from vipc.controllers.settings import Setting, Settings
+from vipc.controllers.lookahead import Lookahead
+from vipc.controllers.settings import Batch, SettingInfo, Settings
 from vipc.errors import DesignError
-from vipc.models.mechanical import MechanicalModel
 from vipc.models.task import Model, Task
-from vipc.numerics.program import Program
-from vipc.numerics.signals import Symbol, symbol
-from vipc.numerics.stepper import Stepper
-from vipc.numerics.system import System
-from vipc.references.grid import BLOCK
-
-Motion = tuple[Array, Array, Array]  # position, velocity and acceleration
+from vipc.numerics.packing import Packed, map_leaves
 
 
-@dataclass
-class Design:
-    """Equations that read "measurement" and define "action".
+class Law(Protocol):
+    """A controller's step. It is a named tuple of its parameters, and its state is a named tuple too.
 
-    In a frame of accelerations, "action" is one, "ahead" is the state from which it acts, and the
-    model's inverse dynamics give the force. The equations then read the applied action only
-    from the past.
-
-    Attributes:
-        beliefs, learned: the signals that a user can inspect. A learned one is named "learned_"
-            plus the setting that it starts from.
-        free_energy: declared on the signals of `system`.
-        clamps: whether the equations limit anything but the action.
+    Three fields of the state are no part of the loop's dynamics, and a linearization holds them still:
+    `seen` is only kept to be shown, `learned` changes slowly, and `plan` only saves work.
     """
 
-    system: System
-    feed: Feed
-    beliefs: tuple[str, ...] = ()
-    free_energy: FreeEnergy | None = None
-    learned: tuple[str, ...] = ()
-    uses: frozenset[str] = field(default_factory=frozenset)  # of "preview", "feedforward" and "learning"
-    clamps: bool = False
+    def start(self, measurement: Array) -> Any:
+        """The state before the first sample."""
 
-    preview = 0  # columns past the present one that a step reads
-    learns_model = False
+    def step(self, state: Any, given: Any) -> tuple[Any, Any]:
+        """The next state and the action. `given` has the measurement and the signals that it reads."""
 
-    @property
-    def is_linear(self) -> bool:
-        """Whether the equations, limits aside, are the whole controller and are linear."""
-        return not self.feed.frame.accelerations and self.system.is_linear
+    def show(self, state: Any) -> dict[str, Any]:
+        """Any of "beliefs", "errors", "free_energy" and "learned", at the last step."""
 
-    @cached_property
-    def program(self) -> Program:
-        shown = [*self.beliefs, *self.learned]
-        for term in self.free_energy.terms.values() if self.free_energy else ():
-            shown += [source.name for source in term.weighted.sources() if isinstance(source, Symbol)]
-        first = ["action", "ahead"] if self.feed.frame.accelerations else ["action"]
-        names = [name for name in dict.fromkeys([*first, *shown]) if name != "one"]
-        return Program(self.system, names, direct=["measurement"])
-
-    @property
-    def rows(self) -> Mapping[str, slice]:
-        """Where each of the feed's signals lies in the stepper's table."""
-        return self.program.scheduled
-
-    def stepper(self) -> Stepper:
-        task, machine = self.feed.task, self.program.machine()
-        if not self.feed.frame.accelerations:
-            return Stepper.of(self.program, task.outputs, BLOCK)
-        core = ThroughModel(machine, actuation_for(self.feed.frame))
-        return Stepper(
-            core, task.outputs, (len(machine.scheduled), BLOCK), task.inputs + len(machine.outputs)
-        )
-
-    def restart(self, core: Any, measurement: Array) -> None:
-        self.program.restart(
-            getattr(core, "machine", core), self.system.history({"measurement": measurement})
-        )
-
-    def describe(self, outgoing: Array) -> dict[str, Any]:
-        """Beliefs, errors, F and learned values, from one output of the stepper or from a row for each
-        sample.
-        """
-        signals = outgoing[..., self.feed.task.inputs * self.feed.frame.accelerations :]
-        values = {name: signals[..., place] for name, place in self.program.outputs.items()}
-        energy = self.free_energy
-        return {
-            "beliefs": {name: values[name] for name in self.beliefs},
-            "errors": energy.errors(values) if energy else {},
-            "free_energy": energy.value(values) if energy else None,
-            "learned": {name.removeprefix("learned_"): values[name] for name in self.learned},
-        }
-
-    def gains(self, frequency: float) -> dict[str, Array]:
-        """Each input of the linear form, per unit of a small sinusoid in the reference."""
-        return self.feed.gains(frequency)
-
-    def linear_form(
-        self, motion: Motion | None = None, truth: Model | None = None
-    ) -> tuple[System, str] | None:
-        """Linear equations for small deviations from a motion, and the name of their force;
-        None if there are none.
-
-        A controller that learns its model answers as if it had learned `truth`.
-        """
-        if not self.system.is_linear:
-            return None
-        task, frame = self.feed.task, self.feed.frame
-        if not frame.accelerations:
-            return self.system, "action"
-        model = truth if self.learns_model and isinstance(truth, MechanicalModel) else task.mechanics
-        assert model is not None
-        n = task.joints
-        stiffness, damping, mass = model.impedance(*(motion or (task.start, np.zeros(n), np.zeros(n))))
-        system = copy.copy(self.system)
-        system.equations = dict(system.equations)
-        drift = np.hstack([stiffness, damping + task.dt / 2 * stiffness]) @ symbol("ahead", 2 * n)
-        system.define("force", (mass + np.diag(frame.armature)) @ symbol("action", n) + drift)
-        return system, "force"
+    def small_signal(self, truth: Model | None) -> "Law":
+        """The same law without limits or learning, and with `truth` for its model if that is given."""
 
 
 @dataclass(frozen=True)
-class Recipe:
-    """A built-in controller. `preset` holds settings that its name implies.
+class Design:
+    """
+    Attributes:
+        reads: the signals of `lookahead` that the law needs.
+        uses: of "preview", "feedforward", "learning" and "gain adaptation".
+        preview: how many samples of each signal a step sees beyond the present one.
+        is_linear: whether the law is linear while no limit acts and nothing is learned.
+        adapts_gains: whether its loop owes so much to what it learns that a linearization says little.
+        clamps: whether the law limits anything but the action.
+        laws, runs: a batch has one law for each run, or one whose arrays have the runs on a first axis.
+    """
+
+    law: Law
+    lookahead: Lookahead
+    reads: tuple[str, ...]
+    uses: frozenset[str] = frozenset()
+    preview: int = 0
+    is_linear: bool = True
+    learns_model: bool = False
+    adapts_gains: bool = False
+    clamps: bool = False
+    laws: Sequence[Law] = ()
+    runs: int = 0
+
+    @property
+    def task(self) -> Task:
+        return self.lookahead.task
+
+    def batch(self, laws: Sequence[Law], runs: int | None = None) -> "Design":
+        return replace(self, laws=laws, runs=runs or len(laws))
+
+    def packed(self, part: Callable[[Any], Any], *, fixed: bool = False) -> Packed:
+        """Something that follows from the law, for each run."""
+        if not self.runs:
+            return Packed(part(self.law), fixed=fixed)
+        trees = [part(law) for law in self.laws]
+        tree = trees[0] if len(trees) == 1 else map_leaves(_stacked, *trees)
+        return Packed(tree, fixed=fixed, like=part(self.law), runs=self.runs)
+
+    @cached_property
+    def parameters(self) -> Packed:
+        return self.packed(lambda law: law, fixed=True)
+
+    @cached_property
+    def input_shapes(self) -> dict[str, tuple[int, ...]]:
+        window = (self.preview + 1,) * bool(self.preview)
+        return {"measurement": (self.task.outputs,)} | {
+            name: (*window, self.lookahead.sizes[name]) for name in self.reads
+        }
+
+    def inputs(self, first: int, count: int) -> dict[str, Array]:
+        return self.lookahead.sample(self.reads, first, count + self.preview)
+
+    def gains(self, frequency: float) -> dict[str, Array]:
+        """Each signal that the law reads, per unit of a small sinusoid in the reference."""
+        gains = self.lookahead.gains(frequency)
+        shifts = np.exp(1j * frequency * self.task.dt * np.arange(self.preview + 1))[:, None, None]
+        return {name: (shifts * gains[name]).reshape(-1, self.task.joints) for name in self.reads}
+
+
+def _stacked(*leaves: Any) -> Any:
+    return np.array(leaves, float) if isinstance(leaves[0], float | np.ndarray) else leaves[0]
+
+
+@dataclass(eq=False)
+class ControllerType:
+    """`preset` holds settings that its name implies.
 
     Where it `batches`, `build` takes a `Batch` for any setting that is not structural.
     """
 
     summary: str
-    settings: Mapping[str, Setting]
+    settings: Mapping[str, SettingInfo]
     build: Callable[[Task, Settings], Design]
     preset: Mapping[str, Any] = field(default_factory=dict)
     batches: bool = True
@@ -142,12 +116,32 @@ class Recipe:
     def takes_batch(self, given: Mapping[str, Any]) -> bool:
         return self.batches and not any(value for name, value in given.items() if name.startswith("learn_"))
 
-    def design(self, name: str, task: Task, given: Mapping[str, Any]) -> tuple[Design, Settings]:
+    def batch_like(
+        self, single: Design, name: str, given: Mapping[str, Any], varied: Mapping[str, Array], runs: int
+    ) -> Design | None:
+        """Many runs designed at once, of which `single` is one. None if they must be designed one by one."""
+        if not self.takes_batch(given):
+            return None
+        try:
+            given = {**given, **{key: Batch(values) for key, values in varied.items()}}
+            return self.design(
+                name, single.task, given, lambda made: replace(made, law=single.law).batch([made.law], runs)
+            )[0]
+        except DesignError:
+            return None
+
+    def design(
+        self,
+        name: str,
+        task: Task,
+        given: Mapping[str, Any],
+        finish: Callable[[Design], Design] = lambda made: made,
+    ) -> tuple[Design, Settings]:
         settings = Settings(name, self.settings, {**self.preset, **given})
         try:
             with np.errstate(all="ignore"):
-                design = self.build(task, settings)
-            if design.system.is_finite:
+                design = finish(self.build(task, settings))
+            if design.parameters.is_sound:
                 return design, settings
         except (np.linalg.LinAlgError, ArithmeticError):
             pass

@@ -1,129 +1,46 @@
-"""The predictive controller beyond the paper: over a horizon, and learning its precisions and its model."""
+"""The predictive controller beyond the paper: over a horizon, and learning its precisions and its model.
 
-from collections.abc import Mapping
-from copy import deepcopy
-from dataclasses import dataclass
-from typing import Any
+F has the paper's errors o - C s and s - prior once, and its other three for each planned stage k:
+
+    s[k+1] - f(s[k], a[k])        s[k+1] - reference[k+1]        a[k] - action prior[k]
+
+Each tick goes to its minimum within the action limit.
+"""
 
 import numpy as np
 
 from vipc import limits
 from vipc.checks import Array
-from vipc.controllers import estimator, fitting, weights
-from vipc.controllers.actuation import actuation_for
-from vipc.controllers.belief import new_belief
-from vipc.controllers.chain import factor, new_chain, prior_gains
-from vipc.controllers.design import Design, Recipe
-from vipc.controllers.estimator import estimator_for
-from vipc.controllers.feed import Feed, feedforward_option, holds
-from vipc.controllers.fitting import learnable, new_fit
-from vipc.controllers.frame import Frame
-from vipc.controllers.inference import ModelPlanner, Planner, shown_sizes
-from vipc.controllers.lqg import lqg_equations
-from vipc.controllers.noise_learning import LEARNING_SHARE, new_noises
-from vipc.controllers.settings import Setting, Settings
-from vipc.controllers.weights import LEARNED_DAMPING, regulator, weights_for
+from vipc.controllers.actuators import Actuator
+from vipc.controllers.defaults import LEARNED_DAMPING, noise_model_for, regulator, weights_for
+from vipc.controllers.design import ControllerType, Design
+from vipc.controllers.learning import fit_for, learnable, noise_learning_for
+from vipc.controllers.lookahead import Lookahead, feedforward_option, holds
+from vipc.controllers.nominal import NominalModel
+from vipc.controllers.planner import Planner
+from vipc.controllers.predictive import COMMON, Precisions, control_terms, unbiased_weight
+from vipc.controllers.settings import SettingInfo, Settings
 from vipc.errors import InputError
+from vipc.inference.free_energy import Precision, QuadraticEnergy
+from vipc.inference.horizon import Horizon
+from vipc.models.linear import LinearModel
 from vipc.models.task import Task
-from vipc.numerics.matrices import invert_semidefinite, unit_rows
-from vipc.numerics.stepper import Stepper, overwrite
-from vipc.numerics.system import places
-from vipc.references.grid import BLOCK
+from vipc.numerics.linear_map import symbol
+from vipc.numerics.matrices import invert_semidefinite, log_determinant, unit_rows
 
-HORIZON = {
-    "horizon": Setting("steps that are planned ahead", structural=True),
-    "path_precision": Setting("of the goal at each planned state before the last"),
-}
-LEARNING = {
-    "learn_precision": Setting("learn the sensory and transition precisions", structural=True),
-    "learn_parameters": Setting("learn the model's parameters", structural=True),
-}
 SETTINGS = {
-    **weights.SETTINGS,
-    **HORIZON,
-    "goal_precision": Setting("of the goal at the last planned state; default: from LQR's cost-to-go"),
-    "transition_precision": Setting("of the model's prediction of each planned state"),
-    "action_precision": Setting("of the action about its prior"),
-    "feedforward": Setting("true, false, or your own force as a function of time", structural=True),
-    "hold": Setting(
-        "without feedforward, center the action prior on the force that keeps the velocity", structural=True
-    ),
-    **estimator.SETTINGS,
-    **LEARNING,
-    "learning_rate": Setting("per second, for precisions", (0.003, 3)),
-    **fitting.SETTINGS,
+    "horizon": SettingInfo("steps that are planned ahead", structural=True),
+    "path_precision": SettingInfo("of the goal at each planned state before the last"),
+    **COMMON,
 }
 
 
-@dataclass(kw_only=True)
-class PlanningDesign(Design):
-    """`system` is only the linear form: the loop with no limit active and learning frozen.
-
-    Its "feedforward" is the first action of the plan from a state on the reference.
-    """
-
-    fresh: Planner | ModelPlanner
-    prior: str  # the feed's name for the action prior, if there is one
-    parameter_names: tuple[str, ...]
-    learns_noise: bool
-    first_belief: Array  # the matrix that gives it from the first measurement
-    prior_gains: Array  # of the first action, on the action prior of each stage
-
-    def __post_init__(self) -> None:
-        self._planner: Planner = self.fresh.planner if isinstance(self.fresh, ModelPlanner) else self.fresh
-        self.preview, self.learns_model = len(self._planner.forces), bool(self.parameter_names)
-        self._shown = places(shown_sizes(self._planner, len(self.parameter_names)))
-
-    @property
-    def is_linear(self) -> bool:
-        return False
-
-    @property
-    def rows(self) -> Mapping[str, slice]:
-        plant = self.feed.frame.plant
-        return places({"target": plant.states} | ({self.prior: plant.inputs} if self.prior else {}))
-
-    def stepper(self) -> Stepper:
-        table = (max(place.stop for place in self.rows.values()), BLOCK + self.preview)
-        return Stepper(deepcopy(self.fresh), self.feed.task.outputs, table, self._shown["variances"].stop)
-
-    def restart(self, core: Any, measurement: Array) -> None:
-        overwrite(core, self.fresh)
-        belief = getattr(core, "planner", core).belief
-        belief.mean[:] = self.first_belief @ measurement
-
-    def gains(self, frequency: float) -> dict[str, Array]:
-        gains = super().gains(frequency)
-        needed, stages = gains["feedforward"], np.arange(self.preview)
-        preview = np.tensordot(np.exp(1j * frequency * self.feed.task.dt * stages), self.prior_gains, 1)
-        return gains | {"feedforward": needed + preview @ (gains.get(self.prior, 0) - needed)}
-
-    def describe(self, outgoing: Array) -> dict[str, Any]:
-        values = {name: outgoing[..., place] for name, place in self._shown.items()}
-        beliefs = {name: values[name] for name in ("belief", "disturbance") if values[name].shape[-1]}
-        beliefs["plan"] = values["plan"].reshape(*outgoing.shape[:-1], *self._planner.forces.shape)
-        learned: dict[str, Any] = {}
-        if self.learns_model:
-            columns = {
-                "parameters": values["parameters"],
-                "parameter_spread": np.sqrt(np.abs(values["variances"])),
-            }
-            learned |= {
-                name: dict(zip(self.parameter_names, each.T, strict=True)) for name, each in columns.items()
-            }
-        if self.learns_noise:
-            learned |= {
-                "sensory_precision": 1 / values["sensor"],
-                "process_noise": np.exp(values["force"] / 2),
-            }
-            learned |= {"disturbance_rate": np.exp(values["rate"] / 2)} if "disturbance" in beliefs else {}
-        errors = {"innovation": values["innovation"]}
-        return {
-            "beliefs": beliefs,
-            "errors": errors,
-            "free_energy": values["energy"][..., 0],
-            "learned": learned,
-        }
+def stage_energy(plant: LinearModel, precisions: Precisions) -> QuadraticEnergy:
+    n, m = plant.states, plant.inputs
+    sizes = {"state": n, "action": m, "next_state": n, "goal": n, "action_prior": m}
+    return QuadraticEnergy(
+        sizes, control_terms(plant.A, plant.B, precisions, *map(symbol, sizes, sizes.values()))
+    )
 
 
 def design(
@@ -137,17 +54,17 @@ def design(
         if settings.flag("learn_parameters", learning and has_parameters)
         else ()
     )
-    frame = Frame(task, accelerations=True) if declared else Frame.of_model(task)
-    plant, joints = frame.plant, task.joints
-    bandwidth, Q, R = weights_for(frame, settings, LEARNED_DAMPING if learning and has_parameters else 1.0)
+    nominal = NominalModel(task, accelerations=True) if declared else NominalModel.of_model(task)
+    plant, joints = nominal.plant, task.joints
+    bandwidth, Q, R = weights_for(nominal, settings, LEARNED_DAMPING if learning and has_parameters else 1.0)
     # A constant force can be estimated only if it shows in the measurements.
     at_rest = np.block(
         [[plant.A - np.eye(plant.states), plant.B], [plant.C, np.zeros((task.outputs, task.inputs))]]
     )
-    at_rest = unit_rows(at_rest * np.concatenate([frame.scales.states, frame.scales.actions]))[0]
+    at_rest = unit_rows(at_rest * np.concatenate([nominal.scales.states, nominal.scales.actions]))[0]
     shows = np.linalg.matrix_rank(at_rest, rtol=1e-11) == at_rest.shape[1]
-    kalman = estimator_for(frame, settings, bandwidth, disturbance=bool(shows and (learning or declared)))
-    if np.count_nonzero(kalman.sensory) > task.outputs:
+    noise = noise_model_for(nominal, settings, bandwidth, disturbance=bool(shows and (learning or declared)))
+    if np.count_nonzero(noise.sensory) > task.outputs:
         raise InputError(
             "With planning or learning, sensory_precision must be diagonal: one value per measurement."
         )
@@ -155,52 +72,64 @@ def design(
         horizon = settings.count("horizon", horizon, limits.HORIZON)
         Q = settings.precision("path_precision", joints, Q, "nonnegative")
     R = settings.precision("action_precision", joints, R)
-    final = settings.precision("goal_precision", joints, regulator(frame, Q, R)[0], "nonnegative")
+    final = settings.precision("goal_precision", joints, regulator(nominal, Q, R)[0], "nonnegative")
     soft = "transition_precision" in settings.given
-    slack = invert_semidefinite(settings.precision("transition_precision", joints, final)) if soft else None
-    chain = new_chain(plant.A, plant.B, Q, final, R, slack, horizon)
-    factor(chain, horizon - 1)
-    gain = chain.gain[0].copy()
+    transition = settings.precision("transition_precision", joints, final) if soft else None
+    precisions = Precisions(noise.sensory, invert_semidefinite(noise.prior_covariance), transition, Q, R)
+    stages = Horizon.of(stage_energy(plant, precisions), final, horizon)
+    gain, posterior = noise.correction(noise.prior_covariance)
+    weight = unbiased_weight(posterior, 2 * final if transition is None else transition).item()
 
     speed = float(bandwidth.min())
-    noises = new_noises(
-        kalman,
-        speed,
-        settings.vector("learning_rate", 1, LEARNING_SHARE * speed).item() if learns_noise else 0.0,
-    )
-    belief = new_belief(kalman, noises, learns_noise)
-    past = np.zeros((kalman.delay + 1, task.inputs))
-    scratch = np.zeros(len(kalman.A)), np.zeros(task.inputs), np.zeros((horizon, task.inputs))
-    core: Any = Planner(belief, chain, task.action_limit, past, np.zeros(1, np.int64), *scratch)
-    if frame.accelerations:
-        fit = new_fit(frame, declared, settings, speed, memory=np.inf)
-        core = ModelPlanner(
-            core, deepcopy(chain), actuation_for(frame), bool(declared), fit, np.zeros(task.inputs)
-        )
-
+    learned_noise = noise_learning_for(nominal, noise, settings, speed) if learns_noise else (None, None)
+    fit = fit_for(nominal, declared, settings, speed) if declared else (None, None)
     enabled, function = feedforward_option(settings.other("feedforward", feedforward))
-    feed = Feed(frame, function)
+    lookahead = Lookahead(nominal, function)
+    prior = "feedforward" if enabled else "holding" if holds(lookahead, settings, stages.first_gain) else ""
+    law = Planner(
+        noise.filter(gain),
+        stages,
+        Actuator.of(nominal),
+        prior,
+        Precisions(
+            Precision.of(precisions.sensory),
+            Precision.of(precisions.prior),
+            transition=None if transition is None else Precision.of(weight * transition),
+            goal=_goal_precision(weight * final, soft),
+            action=Precision.of(weight * R),
+        ),
+        _goal_precision(weight * Q, soft),
+        *learned_noise,
+        *fit,
+        1 / np.diag(noise.sensory)[joints:],
+    )
     uses = {"feedforward": enabled, "preview": horizon > 1, "learning": learns_noise or bool(declared)}
-    return PlanningDesign(
-        lqg_equations(feed, kalman, gain, feedforward=True),
-        feed,
-        uses=frozenset(name for name, used in uses.items() if used),
-        fresh=core,
-        prior="feedforward" if enabled else "holding" if holds(frame, settings, gain) else "",
-        parameter_names=tuple(each.name for each in declared),
-        learns_noise=learns_noise,
-        first_belief=kalman.first_belief,
-        prior_gains=prior_gains(chain),
+    return Design(
+        law,
+        lookahead,
+        ("target", *[prior] * bool(prior)),
+        frozenset(name for name, used in uses.items() if used),
+        preview=horizon,
+        is_linear=nominal.is_linear,
+        learns_model=bool(declared),
     )
 
 
-PLANNING = Recipe(
+def _goal_precision(goal: Array, soft: bool) -> Precision:
+    """An exact transition and its goal count in F as two errors of twice the goal's precision.
+
+    At the minimum the two are the same, so a horizon of 1 has the predictive controller's F.
+    """
+    return Precision.of(goal) if soft else Precision(goal, np.asarray(2 * log_determinant(2 * goal)))
+
+
+PLANNING = ControllerType(
     "F over a horizon, with preview and the action limit inside the plan",
     SETTINGS,
     lambda task, settings: design(task, settings, horizon=50),
     batches=False,
 )
-ADAPTIVE = Recipe(
+ADAPTIVE = ControllerType(
     "The predictive controller, learning its precisions, its model and a disturbance",
     SETTINGS,
     lambda task, settings: design(task, settings, horizon=1, learning=True),

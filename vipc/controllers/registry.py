@@ -12,7 +12,7 @@ from typing import Any
 import gymnasium as gym
 
 from vipc.controllers.controller import Controller
-from vipc.controllers.design import Recipe
+from vipc.controllers.design import ControllerType
 from vipc.controllers.files import read_settings
 from vipc.controllers.policy import PolicyController, is_policy
 from vipc.controllers.translated import Translated, untranslated
@@ -43,7 +43,7 @@ ENTRY_POINTS = "vipc.controllers"
 Factory = Callable[..., Any]
 
 
-def resolve(controller: Any) -> tuple[str, Recipe | Factory, dict[str, Any]]:
+def resolve(controller: Any) -> tuple[str, ControllerType | Factory, dict[str, Any]]:
     """The name, the maker and the stored settings behind a name, a file, `module:factory` or a factory."""
     controller = untranslated(controller)
     if is_policy(controller):
@@ -52,8 +52,9 @@ def resolve(controller: Any) -> tuple[str, Recipe | Factory, dict[str, Any]]:
         return (*resolve(controller.func)[:2], dict(controller.keywords))
     if not isinstance(controller, str | os.PathLike):
         if isinstance(controller, Controller):
-            name, maker, _ = resolve(controller.name)
-            return name, maker, controller.given
+            return controller.name, controller.kind, controller.given
+        if isinstance(controller, ControllerType):
+            return getattr(controller, "name", "controller"), controller, {}
         if not callable(controller) or (hasattr(controller, "reset") and not inspect.isclass(controller)):
             raise InputError(
                 f"Expected a controller's name, a settings file or a factory(task), got {controller!r}."
@@ -73,12 +74,12 @@ def resolve(controller: Any) -> tuple[str, Recipe | Factory, dict[str, Any]]:
     if ":" not in text and text not in installed(ENTRY_POINTS):
         raise unknown("controller", text, [*BUILT_IN, *installed(ENTRY_POINTS)])
     plugin = load_plugin(text, ENTRY_POINTS)
-    return text, resolve(plugin)[1] if not isinstance(plugin, Recipe) else plugin, {}
+    return text, resolve(plugin)[1], {}
 
 
-def declared_settings(maker: Recipe | Factory) -> tuple[list[str], bool]:
+def declared_settings(maker: ControllerType | Factory) -> tuple[list[str], bool]:
     """The names of its settings, and whether it takes others too."""
-    if isinstance(maker, Recipe):
+    if isinstance(maker, ControllerType):
         return list(maker.settings), False
     parameters = list(inspect.signature(maker).parameters.values())[1:]
     names = [each.name for each in parameters if each.kind is not each.VAR_KEYWORD]
@@ -119,9 +120,9 @@ def _translated(controller: Any, translation: Translation | None) -> Any:
     return Translated(controller, translation) if translation and translation.is_needed else controller
 
 
-def build(name: str, maker: Recipe | Factory, task: Task, settings: Mapping[str, Any]) -> Any:
-    if isinstance(maker, Recipe):
-        return Controller(name, *maker.design(name, task, settings), settings)
+def build(name: str, maker: ControllerType | Factory, task: Task, settings: Mapping[str, Any]) -> Any:
+    if isinstance(maker, ControllerType):
+        return Controller(name, maker, task, settings)
     if not inspect.signature(maker).parameters:
         raise InputError(f"The plug-in {name} must take the task: factory(task, **settings).")
     declared, others = declared_settings(maker)

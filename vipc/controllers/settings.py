@@ -8,13 +8,13 @@ import numpy as np
 
 from vipc.checks import Array, Sign, integer, numbers
 from vipc.errors import InputError, unknown
-from vipc.numerics.matrices import check_definite
-from vipc.numerics.signals import diagonal
+from vipc.numerics.matrices import check_definite, diagonal
 
 
 @dataclass(frozen=True)
-class Setting:
+class SettingInfo:
     """`search` is the range, as factors on the default, in which `tune` looks; None leaves it alone.
+    `bounds` gives that range in the setting's own units instead.
 
     A `structural` setting changes the equations rather than their coefficients. A `unit` gives other
     settings their meaning, so it stays as it was resolved while they are varied.
@@ -24,6 +24,7 @@ class Setting:
     search: tuple[float, float] | None = None
     structural: bool = False
     unit: bool = False
+    bounds: tuple[float, float] | None = None
 
 
 @dataclass(frozen=True)
@@ -36,7 +37,9 @@ class Batch:
 class Settings:
     """Hands a design each setting, given or default, as an array whose leading axis, if any, is the batch."""
 
-    def __init__(self, controller: str, declared: Mapping[str, Setting], given: Mapping[str, Any]) -> None:
+    def __init__(
+        self, controller: str, declared: Mapping[str, SettingInfo], given: Mapping[str, Any]
+    ) -> None:
         for name in given:
             if name not in declared:
                 raise unknown(f"{controller} setting", name, declared)
@@ -50,6 +53,14 @@ class Settings:
         batched = isinstance(value, Batch)
         array = numbers(name, value.values if batched else value, sign, infinite=infinite)
         return array, array.shape[batched:]
+
+    def size_of(self, name: str, default: int) -> int:
+        """How many numbers the setting has: as many as its default, or as were given if that is one."""
+        return (
+            int(np.prod(self._numbers(name, "any", True)[1]))
+            if name in self.given and default == 1
+            else default
+        )
 
     def vector(
         self, name: str, size: int, default: Any, sign: Sign = "positive", *, infinite: bool = False

@@ -2,100 +2,149 @@
 never on the belief.
 """
 
+from typing import Any, NamedTuple
+
 import numpy as np
 
 from vipc.checks import Array
-from vipc.controllers.design import Design, Recipe
-from vipc.controllers.estimator import assumed_noise
-from vipc.controllers.feed import Feed, feedforward_option
-from vipc.controllers.frame import Frame, mechanical
-from vipc.controllers.free_energy import FreeEnergy, Term
-from vipc.controllers.learning import LEARNING_RATE, LearnedPositive
-from vipc.controllers.pid import GAINS, gains_for, pid_law
-from vipc.controllers.settings import Setting, Settings
+from vipc.controllers.defaults import assumed_noise
+from vipc.controllers.design import ControllerType, Design
+from vipc.controllers.lookahead import Lookahead, feedforward_option
+from vipc.controllers.nominal import NominalModel, mechanical
+from vipc.controllers.pid import GAINS, Integrator, PidLaw, gains_for
+from vipc.controllers.settings import SettingInfo, Settings
+from vipc.inference.free_energy import Diagonal, Term, Terms, shown
+from vipc.inference.precision_learning import Learning
 from vipc.models.task import Task
-from vipc.numerics.signals import Signal, constant, diagonal, stack, symbol
-from vipc.numerics.system import System
+from vipc.numerics.derivatives import pull_back
+from vipc.numerics.matrices import diagonal
 
 SETTINGS = GAINS | {
-    "sensory_precision": Setting("1 / variance of each measurement"),
-    "transition_precision": Setting(
+    "sensory_precision": SettingInfo("1 / variance of each measurement"),
+    "transition_precision": SettingInfo(
         "1 / variance of each state's change beyond constant velocity", (1e-3, 1e4)
     ),
-    "learn_precision": Setting("learn both precisions", structural=True),
-    **LEARNING_RATE,
+    "learn_precision": SettingInfo("learn both precisions", structural=True),
+    "learning_rate": SettingInfo("per second, for precisions"),
 }
 
 
-def free_energy(joints: int, sensory: Array | Signal, prediction: Array | Signal) -> FreeEnergy:
-    """The action's prior mean, "demand", is a PID law on the belief,
-    and counts as given when the belief descends. The belief has the units of the measurement.
+class Seen(NamedTuple):
+    measurement: Array
+    prior: Array
+    sensory: Array
+    transition: Array
+    prediction: Array  # the precision of the prior
+
+
+class Learned(NamedTuple):
+    sensory: Array  # logarithms of the factors on the precisions
+    transition: Array
+    variance: Array  # of the last belief
+    innovation: Array
+
+
+class State(NamedTuple):
+    belief: Array  # in the units of the measurement
+    velocity: Array  # the last one measured
+    integrator: Integrator
+    learned: Learned
+    seen: Seen
+
+
+def free_energy(belief: Any, seen: Seen, cut: Any = None) -> Terms:
+    """The action's prior mean is a PID law on the belief, and counts as given when the belief descends.
+
+    The action goes to that mean, as far as its limit does not `cut` it.
     """
-    belief, action = symbol("belief", 2 * joints), symbol("action", joints)
     terms = {
-        "sensory": Term(symbol("measurement", 2 * joints) - belief, sensory),
-        "prediction": Term(belief - symbol("prior", 2 * joints), prediction),
-        "action": Term(action - symbol("demand", joints), np.eye(joints)),
+        "sensory": Term(seen.measurement - belief, Diagonal(seen.sensory)),
+        "prediction": Term(belief - seen.prior, Diagonal(seen.prediction)),
     }
-    return FreeEnergy({"belief": 2 * joints, "action": joints}, terms)
+    return terms if cut is None else terms | {"action": Term(-cut, Diagonal(np.ones(len(cut))))}
+
+
+class Unbiased(NamedTuple):
+    law: PidLaw
+    sensory: Array
+    transition: Array
+    variance: Array  # of the belief, in steady state
+    velocity_unit: Array
+    dt: float
+    learning: tuple[Learning, Learning] | None
+
+    def start(self, measurement: Array) -> State:
+        zero = 0 * measurement
+        learned, seen = Learned(zero, zero, self.variance, zero), Seen(*[zero] * len(Seen._fields))
+        return State(measurement, -measurement[len(zero) // 2 :], self.law.start(), learned, seen)
+
+    def step(self, state: State, given: Any) -> tuple[State, Any]:
+        measurement, learned, n = given.measurement, state.learned, len(state.velocity)
+        # No model of the plant: the velocity stays, and the position moves by the measured velocity.
+        moved = self.dt / 2 * self.velocity_unit * (measurement[n:] + state.velocity)
+        prior = state.belief + np.concatenate([moved, np.zeros(n)])
+        sensory, transition, before = self.sensory, self.transition, self.variance
+        if self.learning:
+            sensory, transition = sensory * np.exp(learned.sensory), transition * np.exp(learned.transition)
+            before = learned.variance
+        # The prediction is as uncertain as the last belief plus the transition.
+        seen = Seen(measurement, prior, sensory, transition, 1 / (before + 1 / transition))
+        variance = 1 / (seen.sensory + seen.prediction)
+
+        def errors(belief: Any) -> Any:
+            return np.concatenate([term.error for term in free_energy(belief, seen).values()])
+
+        weighted = np.concatenate([term.weighted for term in free_energy(prior, seen).values()])
+        belief = prior - variance * pull_back(errors, prior, weighted)
+        if self.learning:
+            # A wrong prediction is smooth and noise is not, so the sensors answer for the change only.
+            change = (measurement - prior - learned.innovation) / np.sqrt(2)
+            sensing = Term(change, Diagonal(sensory * seen.prediction * variance)).precision_slope()
+            moving = (
+                free_energy(belief, seen)["prediction"].precision_slope(variance)
+                * seen.prediction
+                / transition
+            )
+            logarithms = (
+                each.descended(*pair)
+                for each, *pair in zip(self.learning, learned, (sensing, moving), strict=False)
+            )
+            learned = Learned(*logarithms, variance, measurement - prior)  # type: ignore[call-arg]
+        error, rate = given.reference - belief[:n], given.reference_velocity - self.velocity_unit * belief[n:]
+        integrator, action = self.law.act(state.integrator, error, rate, given)
+        return State(belief, measurement[n:], integrator, learned, seen), action
+
+    def show(self, state: State) -> dict[str, Any]:
+        learned = {"sensory_precision": state.seen.sensory, "transition_precision": state.seen.transition}
+        terms = free_energy(state.belief, state.seen, state.integrator.cut)
+        return {
+            "beliefs": {"belief": state.belief},
+            "learned": learned if self.learning else {},
+            **shown(terms),
+        }
+
+    def small_signal(self, truth: Any) -> "Unbiased":
+        return self._replace(law=self.law.small_signal(), learning=None)
 
 
 def build(task: Task, settings: Settings) -> Design:
     mechanical(task, "unbiased")
     enabled, function = feedforward_option(settings.other("feedforward", True))
-    feed, system, n, dt = Feed(Frame(task), function), System(), task.joints, task.dt
-    gains = gains_for(feed.frame, settings)
+    lookahead, n, learning = Lookahead(NominalModel(task), function), task.joints, None
+    gains = gains_for(lookahead.nominal, settings)
     sensory, transition = _precisions(task, settings, gains.bandwidth)
-    measurement = system.input("measurement", 2 * n)
-    # No model of the plant: the velocity stays, and the position moves by the measured velocity.
-    velocity, unit = system.define("velocity", measurement[n:]), task.motion_units[n:]
-    moved = stack(dt / 2 * unit * (velocity + system.past("velocity", -measurement[n:])), Signal(n))
-    prior = system.define("prior", system.past("belief", measurement) + moved)
-    # The prediction is as uncertain as the last belief plus the transition. This is its steady state.
-    variance = (1 + np.sqrt(1 + 4 * transition / sensory)) / (2 * transition)
-    learning = settings.flag("learn_precision", False)
-    if learning:
-        sensing = LearnedPositive(system, "learned_sensory_precision", sensory, 1e-12, 1)
-        moving = LearnedPositive(system, "learned_transition_precision", transition, 1e-4, 1)
-        before = system.past("variance", constant(variance - 1 / transition))
-        prediction = system.define("prediction_precision", 1 / (before + 1 / moving.value))
-        energy = free_energy(n, sensing.value, prediction)
-        posterior = system.define("variance", 1 / (sensing.value + prediction))
-        step = posterior * energy.gradient("belief").substitute({"belief": prior})
-    else:
-        energy = free_energy(n, diagonal(sensory), diagonal(1 / variance))
-        step = np.linalg.inv(energy.curvature("belief")) @ energy.gradient("belief").substitute(
-            {"belief": prior}
-        )
-    belief = system.define("belief", prior - step)
-    if learning:
-        rate = dt * np.tile(settings.vector("learning_rate", n, gains.bandwidth / 5), 2)
-        # A wrong prediction is smooth and noise is not, so the sensors answer for the innovation's change
-        # only.
-        innovation = system.define("innovation", measurement - prior)
-        rough = Term((innovation - innovation.delayed()) / np.sqrt(2), sensing.value * prediction * posterior)
-        sensing.descend(rough.precision_slope(), rate)
-        share = prediction / moving.value  # of the prediction's variance
-        moving.descend(energy.terms["prediction"].precision_slope(posterior) * share, rate / 20)
-    errors = (
-        feed.input(system, "reference") - belief[:n],
-        feed.input(system, "reference_velocity") - unit * belief[n:],
-    )
-    pid_law(system, feed, gains, *errors, enabled)
-    action = symbol("action", n, lag=1)
-    action -= np.linalg.inv(energy.curvature("action")) @ energy.gradient("action").substitute(
-        {"action": action}
-    )
-    system.define("action", action.clip(-task.action_limit, task.action_limit))
-    learned = tuple(name for name in system.equations if name.startswith("learned_"))
+    variance = (np.sqrt(1 + 4 * transition / sensory) - 1) / (2 * transition)
+    if settings.flag("learn_precision", False):
+        step = task.dt * np.tile(settings.vector("learning_rate", n, gains.bandwidth / 5), 2)
+        learning = Learning(step, 1e-12, 1.0), Learning(step / 20, 1e-4, 1.0)
+    law = PidLaw.of(gains, lookahead.nominal, enabled)
     return Design(
-        system,
-        feed,
-        ("belief",),
-        energy,
-        learned,
-        frozenset(["feedforward"] * enabled + ["learning"] * learning),
-        clamps="integral_limit" in settings.given,
+        Unbiased(law, sensory, transition, variance, task.motion_units[n:], task.dt, learning),
+        lookahead,
+        law.reads,
+        frozenset(["feedforward"] * enabled + ["learning"] * bool(learning)),
+        adapts_gains=bool(learning),
+        clamps=gains.integral_limit is not None,
     )
 
 
@@ -116,4 +165,4 @@ def _precisions(task: Task, settings: Settings, bandwidth: Array) -> tuple[Array
     return sensory, np.diagonal(transition, axis1=-2, axis2=-1)
 
 
-UNBIASED = Recipe("Active inference with a PID law on an unbiased belief", SETTINGS, build)
+UNBIASED = ControllerType("Active inference with a PID law on an unbiased belief", SETTINGS, build)

@@ -9,13 +9,13 @@ import numpy as np
 
 from vipc.checks import Array
 from vipc.envs import bundled_arms
-from vipc.envs.physics.arm import LONGEST_STEP, ArmPhysics
-from vipc.envs.physics.bullet import Bullet
 from vipc.envs.arm_viewer import ArmViewer
 from vipc.envs.base import TrackingEnv, split_nominal
+from vipc.envs.imperfections import Payload
+from vipc.envs.physics.arm import LONGEST_STEP, ArmPhysics
+from vipc.envs.physics.bullet import Bullet
 from vipc.envs.physics.bullet_arm import check_size
 from vipc.envs.physics.bullet_client import import_pybullet
-from vipc.envs.imperfections import Payload
 from vipc.errors import InputError, unknown
 from vipc.frozen import read_only
 from vipc.models.linkage import linkage_of

@@ -207,6 +207,11 @@ class TrackingEnv(gym.Env[Array, Array]):
         never for control.
         """
 
+    @property
+    def is_compiled(self) -> bool:
+        """Whether its step calls no Python."""
+        return all(function.inlined for function in self.parameters.outside)
+
     def compiled(self) -> Self:
         """The same environment, on physics that runs in lanes."""
         return self
@@ -228,12 +233,19 @@ class TrackingEnv(gym.Env[Array, Array]):
         waiting = np.zeros((world.action_delay, task.inputs)), np.tile(output, (world.sensor_delay, 1))
         self._start = Packed(PlantState(Body(start, np.zeros(task.inputs)), *waiting, output))
         self.parameters, self.state = Packed(self._plant_step, fixed=True), copy.deepcopy(self._start)
+        for function in self.parameters.outside:
+            function.update()
         sizes = world.inputs_by_name | dict.fromkeys(REFERENCE, task.joints)
         self.input_shapes = {name: (size,) for name, size in sizes.items()}
 
     @property
     def true_state(self) -> Array:
         return self.state.unpacked().body.state[: len(self.initial_state)].copy()
+
+    @property
+    def measurement(self) -> Array:
+        """A view of the last one, which the state ends with."""
+        return self.state.values[-self.task.outputs :]
 
     def observed(self) -> tuple[Array, dict[str, Any]]:
         """The observation and the info of the present time, without the last action."""
@@ -264,10 +276,10 @@ class TrackingEnv(gym.Env[Array, Array]):
             function.update(thoroughly=True)
             self._runner = None
         self.state.values[:] = self._start.values
-        if any((faults := self._plant_step.faults)):
+        if any(faults := self._plant_step.faults):
             needed = {"sensor_error": faults.disturbed, "frozen": faults.freezes}
             given = {name: self._schedule.sample(name, np.zeros(1))[:, 0] for name in needed if needed[name]}
-            first = self.state.unpacked().measurement
+            first = self.measurement
             first[:] = self._plant_step.sense(first, first, SimpleNamespace(**given))
         if self.render_mode == "human":
             self._show()
@@ -276,7 +288,9 @@ class TrackingEnv(gym.Env[Array, Array]):
     def step(self, action: Array) -> tuple[Array, float, bool, bool, dict[str, Any]]:
         if self._step == self._filled:
             self._prepare()
-        self._action[...] = action if getattr(action, "shape", 0) == self._action_shape else self._checked(action)
+        self._action[...] = (
+            action if getattr(action, "shape", 0) == self._action_shape else self._checked(action)
+        )
         runner = self._runner
         if runner.watches:
             runner = self._runner = runner.watched()
@@ -309,7 +323,10 @@ class TrackingEnv(gym.Env[Array, Array]):
         """See `World.calm_down`."""
         self.world.calm_down(self.time, left_out)
         self._schedule, self._filled = Schedule(self.world, 0), self._step
-        self.parameters, self._runner = Packed(self._plant_step, fixed=True), None  # it holds the world's arrays
+        self.parameters, self._runner = (
+            Packed(self._plant_step, fixed=True),
+            None,
+        )  # it holds the world's arrays
 
     def skip(self, count: int) -> None:
         """Count steps that compiled code ran."""
@@ -326,7 +343,10 @@ class TrackingEnv(gym.Env[Array, Array]):
         self.reference.check_reachable()
         if drawn := self.world.inputs_by_name.keys() & names:
             times = np.arange(first, first + count + 1) * self.dt
-            found = {n: self._schedule.sample(n, times[1:] if n in Schedule.SENSING else times[:-1]).T for n in drawn}
+            found = {
+                n: self._schedule.sample(n, times[1:] if n in Schedule.SENSING else times[:-1]).T
+                for n in drawn
+            }
         if REFERENCE[0] in names:
             found |= zip(REFERENCE, sample_grid(self.reference, self.dt, first + 1, count).mT, strict=True)
         return found

@@ -19,6 +19,7 @@ class LinearEnv(TrackingEnv):
         """Call once `true_model` works."""
         payloads = np.unique(self.world.payload(np.array(self.world.event_times))).tolist()
         plants = [self._sampled(payload) for payload in payloads]
+        self._plants = dict(zip(payloads, plants, strict=True))
         self.plant = plant = plants[0]
         thresholds = [0.0, *(sum(pair) / 2 for pair in pairwise(payloads))]
         mechanical = isinstance(self.task.model, MechanicalModel)
@@ -31,9 +32,15 @@ class LinearEnv(TrackingEnv):
         )
         self._simulate_with(physics, np.pad(self.initial_state, (0, plant.states - len(self.initial_state))))
 
+    def sampled_with(self, payload: float) -> LinearModel:
+        """The discrete plant under one of the episode's payloads."""
+        return self._plants[payload]
+
     def _sampled(self, payload: float) -> LinearModel:
         model, rest = self.true_model(payload), np.zeros(self.task.joints)
-        return sampled(model if isinstance(model, LinearModel) else model.linearize(rest, rest, rest), self.dt)
+        return sampled(
+            model if isinstance(model, LinearModel) else model.linearize(rest, rest, rest), self.dt
+        )
 
     def _velocity(self) -> Array:
         """The map from the state to the joint velocities."""

@@ -42,7 +42,9 @@ class NonlinearSystemEnv(TrackingEnv):
         self._truth = truth = self.true_model(0.0)
         turns = self.dt * self._fastest_mode() / WIDEST_TURN
         substeps = math.ceil(max(self.dt / LONGEST_STEP, min(turns, MOST_STEPS)))
-        per_kilogram = np.array([name == "mass" for name in model.values], float) if self.world.all(Payload) else None
+        per_kilogram = (
+            np.array([name == "mass" for name in model.values], float) if self.world.all(Payload) else None
+        )
         physics = RungeKutta(truth.dynamics, truth.theta, per_kilogram, self.dt / substeps, substeps)
         self._simulate_with(physics, self.initial_state)
 

@@ -6,7 +6,7 @@ import numpy as np
 
 from vipc.checks import Array
 from vipc.envs.physics import Body, Physics
-from vipc.numerics.flow import halt_if
+from vipc.numerics.flow import delayed, halt_if
 from vipc.numerics.packing import map_leaves
 from vipc.numerics.runner import LARGEST
 
@@ -30,11 +30,6 @@ class PlantState(NamedTuple):
     measurement: Array
 
 
-def delayed(value: Any, line: Any) -> tuple[Any, Any]:
-    """What leaves a delay line as `value` enters, and the line after that."""
-    return (line[-1], np.concatenate([value[None], line[:-1]])) if len(line) else (value, line)
-
-
 class PlantStep(NamedTuple):
     physics: Physics
     faults: Faults
@@ -55,9 +50,16 @@ class PlantStep(NamedTuple):
             reading = np.where(self.resolution > 0, np.rint(reading / step) * step, reading)
         return np.where(given.frozen, last, reading) if self.faults.freezes else reading
 
-    def advance(self, state: PlantState, action: Any, given: Any) -> tuple[PlantState, Any, Any]:
-        """The next state, the action as it was applied, and whether the plant has run away."""
-        applied = np.clip(action, -self.limit, self.limit)
+    def limited(self, action: Any) -> Any:
+        return np.clip(action, -self.limit, self.limit)
+
+    def has_escaped(self, state: PlantState) -> Any:
+        return ~(
+            np.all(np.abs(self.position(state)) < self.farthest) & np.all(np.abs(state.body.state) < LARGEST)
+        )
+
+    def advance(self, state: PlantState, applied: Any, given: Any) -> tuple[PlantState, Any]:
+        """The next state under an action within the limit, and whether it is past what the physics can do."""
         force, actions = delayed(applied, state.actions)
         force = force + given.disturbance if self.faults.disturbed else force
         body, away = self.physics.move(state.body, force, self.grip if self.faults.grips else None, given)
@@ -65,13 +67,11 @@ class PlantStep(NamedTuple):
             held = (Body(self.physics.held(state.body.state), state.body.friction), False)
             body, away = map_leaves(lambda *pair: np.where(given.held[0], *pair), held, (body, away))
         output, outputs = delayed(self.physics.output(body.state), state.outputs)
-        following = PlantState(body, actions, outputs, self.sense(output, state.measurement, given))
-        within = np.all(np.abs(self.position(following)) < self.farthest) & np.all(np.abs(body.state) < LARGEST)
-        return following, applied, away | ~within
+        return PlantState(body, actions, outputs, self.sense(output, state.measurement, given)), away
 
     def gym_step(self, state: PlantState, given: Any) -> tuple[PlantState, dict[str, Any]]:
         halt_if(~np.all(np.isfinite(given.action)))
-        state, applied, away = self.advance(state, given.action, given)
+        state, away = self.advance(state, applied := self.limited(given.action), given)
         position, shown = self.position(state), [getattr(given, name) for name in REFERENCE]
         return state, {
             "observation": np.concatenate([state.measurement, *shown * self.shows_reference]),
@@ -79,6 +79,6 @@ class PlantStep(NamedTuple):
             "position": position,
             "reference": given.true_reference,
             "action": applied,
-            "terminated": away,
+            "terminated": away | self.has_escaped(state),
             "reward": -np.mean(np.abs(position - given.true_reference)),
         }

@@ -171,7 +171,12 @@ class World:
     @property
     def inputs_by_name(self) -> dict[str, int]:
         """The size of each input that a `Schedule` samples."""
-        sizes = {"disturbance": self.inputs, "state_noise": len(self.state_noise.white), "held": 1, "payload": 1}
+        sizes = {
+            "disturbance": self.inputs,
+            "state_noise": len(self.state_noise.white),
+            "held": 1,
+            "payload": 1,
+        }
         return sizes | dict.fromkeys(Schedule.SENSING, self.outputs)
 
 

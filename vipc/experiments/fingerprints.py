@@ -22,7 +22,7 @@ from vipc.experiments.cases import Case
 from vipc.experiments.sources import Sources
 from vipc.reads.states import Read, state_of
 
-LIBRARIES = ("numpy", "scipy", "numba", "gymnasium", "pybullet", "python-flint", "control")
+LIBRARIES = ("numpy", "scipy", "casadi", "llvmlite", "gymnasium", "pybullet", "python-flint", "control")
 OPAQUE = "python-object"  # the key of a table that stands for a value which no file can hold
 _PACKAGE = Path(vipc.__file__).parent
 

@@ -13,7 +13,7 @@ from vipc.errors import DesignError, InputError, VipcError, unknown
 from vipc.experiments.cases import Case
 from vipc.experiments.fingerprints import OPAQUE
 from vipc.experiments.worker import Job, controller_for, env_for
-from vipc.simulation.linked import bare_linear_env
+from vipc.simulation.driver import bare_plant
 from vipc.simulation.loops import tracking_env
 from vipc.simulation.run import scored_start
 
@@ -47,14 +47,15 @@ def plan(
             jobs += [Job({index: cases[index]}, left[index], seeds[0]) for index in indices if index in left]
             continue
         with closing(env):
-            inner, linear = tracking_env(env), bare_linear_env(env) is not None
+            inner, bare = tracking_env(env), bare_plant(env)
             scored_start(scenario.start, inner.dt, inner.steps)
             for _, row in itertools.groupby(indices, lambda index: cases[index].name):
                 points = {index: cases[index] for index in row}
                 first, *_ = listed = list(points.values())
                 for case in listed[:: max(1, len(listed) - 1)]:  # a grid's first and last point
                     _check(case, env)
-                compiled = linear and isinstance(first.controller, str) and first.controller in BUILT_IN
+                built_in = isinstance(first.controller, str) and first.controller in BUILT_IN
+                compiled = built_in and bare is not None and bare.is_compiled
                 if compiled and _sweeps(listed):
                     jobs += _swept_jobs(points, seeds, left)
                     continue

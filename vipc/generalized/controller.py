@@ -1,55 +1,108 @@
 """The `generalized` controller in a sampled loop."""
 
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from vipc import limits
 from vipc.checks import Array, number, vector
-from vipc.controllers.design import Design, Recipe
-from vipc.controllers.feed import Feed
-from vipc.controllers.frame import Frame
-from vipc.controllers.free_energy import FreeEnergy, Term
-from vipc.controllers.settings import Setting, Settings
+from vipc.controllers.actuators import Actuator
+from vipc.controllers.design import ControllerType, Design
+from vipc.controllers.lookahead import Lookahead
+from vipc.controllers.nominal import NominalModel
+from vipc.controllers.settings import SettingInfo, Settings
 from vipc.errors import DesignError
 from vipc.generalized.equations import GeneralizedModel, Rates, continuous_plant
 from vipc.generalized.newton import natural_speed
 from vipc.generalized.nominal_loop import NominalLoop
+from vipc.generalized.sampling import Sampled
+from vipc.inference.free_energy import Precision, Term, shown
 from vipc.models.linear import AROUND, LinearModel
 from vipc.models.task import Task
 from vipc.noise import GaussianNoise, generalized_precision
 from vipc.numerics.continuous import derivative_filter
+from vipc.numerics.linear_map import LinearMap, applied, symbol
 from vipc.numerics.matrices import invert_semidefinite
-from vipc.numerics.signals import Signal, stack
-from vipc.numerics.system import System, places
+from vipc.numerics.packing import places
 
 SETTINGS = {
-    "state_rate": Setting(
+    "state_rate": SettingInfo(
         "kx: how fast the state belief descends F; a number, a diagonal or a matrix", (0.1, 10)
     ),
-    "input_rate": Setting("ku: the same for the input belief", (0.1, 10)),
-    "action_rate": Setting("rho: the same for the action", (0.03, 30)),
-    "input_precision": Setting("Pu: trust in the prior on the inputs", (0.01, 100)),
-    "order": Setting("p: the highest derivative in the generalized vectors", structural=True),
-    "formulation": Setting("the inputs in F: estimated, prior, known or known-generalized", structural=True),
-    "prior": Setting(
+    "input_rate": SettingInfo("ku: the same for the input belief", (0.1, 10)),
+    "action_rate": SettingInfo("rho: the same for the action", (0.03, 30)),
+    "input_precision": SettingInfo("Pu: trust in the prior on the inputs", (0.01, 100)),
+    "order": SettingInfo("p: the highest derivative in the generalized vectors", structural=True),
+    "formulation": SettingInfo(
+        "the inputs in F: estimated, prior, known or known-generalized", structural=True
+    ),
+    "prior": SettingInfo(
         '"reference", a constant or a function of time; unset, F is taken about the motion on the reference',
         structural=True,
     ),
-    "derivative_lag": Setting("the time constant of the derivative filter, in seconds"),
-    "forward_dynamics": Setting("the matrix that stands for A in the forward model"),
-    "process_precision": Setting("Pw; by default that of the model's process_noise"),
-    "measurement_precision": Setting("Pz; by default that of the model's measurement_noise"),
-    "smoothness": Setting("where the model declares no noise, assume Gaussian noise this smooth, in seconds"),
-    "relative_noise": Setting(
+    "derivative_lag": SettingInfo("the time constant of the derivative filter, in seconds"),
+    "forward_dynamics": SettingInfo("the matrix that stands for A in the forward model"),
+    "process_precision": SettingInfo("Pw; by default that of the model's process_noise"),
+    "measurement_precision": SettingInfo("Pz; by default that of the model's measurement_noise"),
+    "smoothness": SettingInfo(
+        "where the model declares no noise, assume Gaussian noise this smooth, in seconds"
+    ),
+    "relative_noise": SettingInfo(
         "that noise is spread like the plant's motions, not of size 1; true unless a rate is given",
         structural=True,
         unit=True,
     ),
-    "trust_last_motion": Setting("keep the motion error of the highest derivative", structural=True),
-    "shift_action": Setting("let a generalized action drift like derivatives", structural=True),
+    "trust_last_motion": SettingInfo("keep the motion error of the highest derivative", structural=True),
+    "shift_action": SettingInfo("let a generalized action drift like derivatives", structural=True),
 }
+
+
+class State(NamedTuple):
+    ahead: Array  # the next state, but for what the next inputs add
+    seen: dict[str, Array]
+
+
+class Generalized(NamedTuple):
+    """The continuous descent on F, sampled exactly. Its inputs are y, and the prior if there is one."""
+
+    sampled: Sampled
+    per_action: Array  # how the state moves with the action alone
+    C: Array | None  # without a prior, F is taken about the motion on the reference, which this measures
+    actuator: Actuator
+    beliefs: dict[str, dict[str, Array]]  # as linear maps of the state and the inputs
+    terms: dict[str, Term]  # likewise
+
+    def start(self, measurement: Array) -> State:
+        inputs = np.eye(self.sampled.present.shape[1], len(measurement)) @ measurement * (self.C is None)
+        ahead = (self.sampled.at_rest - self.sampled.present) @ inputs
+        return State(ahead, {"state": ahead, "inputs": inputs})
+
+    def step(self, state: State, given: Any) -> tuple[State, Any]:
+        if self.C is None:
+            inputs, offset = np.concatenate([given.measurement, given.feedforward]), 0.0
+        else:  # F is unchanged when all its variables are taken relative to a motion that the model can make
+            inputs, offset = given.measurement - self.C @ given.target, given.feedforward
+        present = state.ahead + self.sampled.present @ inputs
+        wanted = self.sampled.output @ present + offset
+        action = self.actuator.limited(wanted)
+        # The action is itself a state, so holding it at its limit is all the anti-windup there is to do.
+        held = present - self.per_action @ (wanted - action)
+        ahead = self.sampled.transition @ held + self.sampled.past @ inputs
+        return State(ahead, {"state": present, "inputs": inputs}), action
+
+    def show(self, state: State) -> dict[str, Any]:
+        terms = {
+            name: Term(applied(error, state.seen), precision)
+            for name, (error, precision) in self.terms.items()
+        }
+        return {
+            "beliefs": {name: applied(each, state.seen) for name, each in self.beliefs.items()},
+            **shown(terms),
+        }
+
+    def small_signal(self, truth: Any) -> "Generalized":
+        return self._replace(actuator=self.actuator.small_signal())
 
 
 def build(task: Task, settings: Settings) -> Design:
@@ -63,28 +116,25 @@ def build(task: Task, settings: Settings) -> Design:
     settings.used |= rates._asdict()
     controller = loop.sampled_controller(rates)
 
-    feed, system = Feed(Frame(task), _prior_function(prior, task.inputs)), System()
-    measurement, planned = system.input("measurement", task.outputs), feed.feedforward(system, True)
-    if prior is None:
-        # F is unchanged when all its variables are taken relative to a motion that the model can make.
-        inputs, offset = measurement - task.plant.C @ feed.input(system, "target"), planned
-    else:
-        inputs, offset = stack(measurement, planned), Signal(task.inputs)
-    first = np.eye(inputs.size, task.outputs) @ measurement * float(prior is not None)
-    ahead = system.past("controller_ahead", (controller.at_rest - controller.present) @ first)
-    state = system.define("controller_state", ahead + controller.present @ inputs)
-    wanted = system.define("wanted_action", controller.output @ state + offset)
-    action = system.define("action", wanted.clip(-task.action_limit, task.action_limit))
-    # The action is itself a state, so holding it at its limit is all the anti-windup there is to do.
-    held = state
-    if np.isfinite(task.action_limit).any():
-        per_action = controller.from_original[:, -model.sizes["action"] :][:, : task.inputs]
-        held -= per_action @ system.define("excess_action", wanted - action)
-    system.define("controller_ahead", controller.transition @ held + controller.past @ inputs)
-
-    energy = _show_variables(system, model, rates, lag, controller.to_original @ state, inputs)
-    beliefs = tuple(name for name in model.sizes if name != "action")
-    return Design(system, feed, beliefs, energy, uses=frozenset(["feedforward"]))
+    lookahead = Lookahead(NominalModel(task), _prior_function(prior, task.inputs))
+    state, inputs = symbol("state", len(controller.transition)), symbol("inputs", controller.present.shape[1])
+    variables = _variables(model, lag, controller.to_original @ state, inputs)
+    terms = model.free_energy(rates.input_precision).terms
+    law = Generalized(
+        controller,
+        controller.from_original[:, -model.sizes["action"] :][:, : task.inputs],
+        task.plant.C if prior is None else None,
+        Actuator(task.action_limit),
+        {name: variables[name].terms for name in model.sizes if name != "action"},
+        {
+            name: Term(
+                (each.error.substitute(variables) + np.zeros((each.error.size, state.size)) @ state).terms,
+                Precision.of(each.precision),
+            )
+            for name, each in terms.items()
+        },
+    )
+    return Design(law, lookahead, ("feedforward", *["target"] * (prior is None)), frozenset(["feedforward"]))
 
 
 def _model(task: Task, settings: Settings) -> GeneralizedModel:
@@ -149,10 +199,10 @@ def _prior_function(prior: Any, inputs: int) -> Callable[[float], Any] | None:
     return lambda time: value
 
 
-def _show_variables(
-    system: System, model: GeneralizedModel, rates: Rates, lag: float, state: Signal, inputs: Signal
-) -> FreeEnergy:
-    """Define the variables of F from the continuous controller's state, and return F on them."""
+def _variables(
+    model: GeneralizedModel, lag: float, state: LinearMap, inputs: LinearMap
+) -> dict[str, LinearMap]:
+    """Those of F, from the continuous controller's state."""
     q, m, order = model.plant.outputs, model.plant.inputs, model.order
     lags = {
         "prior": order * (inputs.size - q),
@@ -161,28 +211,19 @@ def _show_variables(
     }
     parts = {name: state[place] for name, place in places(lags | model.sizes).items()}
 
-    def generalized(name: str, signal: Signal) -> Signal:
+    def generalized(name: str, signal: LinearMap) -> LinearMap:
         _, _, C, D = derivative_filter(signal.size, order, lag).rounded()
         return C @ parts[name] + D @ signal
 
     values = {name: parts[name] for name in model.sizes} | {"outputs": generalized("outputs", inputs[:q])}
     values["prior"] = (
-        generalized("prior", inputs[q:]) if inputs.size > q else Signal(model.variables["prior"])
+        generalized("prior", inputs[q:]) if inputs.size > q else LinearMap(model.variables["prior"])
     )
     if model.formulation == "known":
         values["action_derivatives"] = generalized("action_derivatives", parts["action"])[m:]
-    renamed = {name: "action_state" if name == "action" else name for name in values}
-    shown = {
-        name: system.define(renamed[name], value) if value.terms and value.size else value
-        for name, value in values.items()
-    }
-    terms = model.free_energy(rates.input_precision).terms
-    return FreeEnergy(
-        {renamed[name]: value.size for name, value in values.items()},
-        {name: Term(error.substitute(shown), precision) for name, (error, precision) in terms.items()},
-    )
+    return values
 
 
-GENERALIZED = Recipe(
+GENERALIZED = ControllerType(
     "Active inference in generalized coordinates, for linear plants", SETTINGS, build, batches=False
 )

@@ -8,14 +8,14 @@ import numpy as np
 
 from vipc import limits
 from vipc.checks import Array, integer
-from vipc.controllers.free_energy import FreeEnergy, Term
 from vipc.errors import DesignError, InputError, unknown
+from vipc.inference.free_energy import QuadraticEnergy, Term
 from vipc.models.linear import LinearModel
 from vipc.noise import generalized_precision
 from vipc.numerics import extended as xp
 from vipc.numerics.continuous import ContinuousSystem, beside, derivative_filter, feed_back, series, static
+from vipc.numerics.linear_map import LinearMap, stack, symbol
 from vipc.numerics.matrices import natural_units, rank, square_matrix
-from vipc.numerics.signals import Signal, stack, symbol
 
 # What stands for the inputs in the free energy: sections 3-1-1, 3-1-2, and the two variants of 3-1-3.
 FORMULATIONS = ("estimated", "prior", "known", "known-generalized")
@@ -33,9 +33,9 @@ class Rates(NamedTuple):
 class Descent(NamedTuple):
     """d variable / dt = drift - rate @ gradient."""
 
-    drift: Signal
+    drift: LinearMap
     rate: Array
-    gradient: Signal
+    gradient: LinearMap
 
 
 class GeneralizedModel:
@@ -102,7 +102,7 @@ class GeneralizedModel:
             square_matrix("input_precision", rates.input_precision, inputs, "positive"),
         )
 
-    def free_energy(self, input_precision: Array) -> FreeEnergy:
+    def free_energy(self, input_precision: Array) -> QuadraticEnergy:
         plant, blocks = self.plant, self.order + 1
         A, B, C, D = (np.kron(np.eye(blocks), matrix) for matrix in (plant.A, plant.B, plant.C, plant.D))
         signal = {name: symbol(name, size) for name, size in self.variables.items()}
@@ -115,7 +115,7 @@ class GeneralizedModel:
             "motion": Term(motion_error[: len(self.process_precision)], self.process_precision),
             "inputs": Term(inputs - signal["prior"], input_precision),
         }
-        return FreeEnergy(self.variables, terms)
+        return QuadraticEnergy(self.variables, terms)
 
     def descents(self, rates: Rates) -> dict[str, Descent]:
         """How each of the beliefs and the action moves. The gradients are in extended precision."""
@@ -125,7 +125,7 @@ class GeneralizedModel:
     def unchecked_descents(self, rates: Rates) -> dict[str, Descent]:
         terms = self.free_energy(rates.input_precision).terms
         wide = {name: Term(error, xp.widen(precision)) for name, (error, precision) in terms.items()}
-        energy = FreeEnergy(self.variables, wide)
+        energy = QuadraticEnergy(self.variables, wide)
         rate = {
             "state_belief": rates.state_rate,
             "input_belief": rates.input_rate,
@@ -133,7 +133,7 @@ class GeneralizedModel:
         }
         result = {}
         for name, size in self.sizes.items():
-            drift, gradient = Signal(size), energy.gradient(name)
+            drift, gradient = LinearMap(size), energy.gradient(name)
             if name != "action" or (self.shift_action and self.formulation == "known-generalized"):
                 drift = self._shifted(symbol(name, size))
             if name == "action":  # acting also moves the outputs, as far as the forward model knows
@@ -165,7 +165,7 @@ class GeneralizedModel:
         twice = static(np.vstack([np.eye(m)] * 2))
         return feed_back(series(series(beside(front, own), controller), twice), m)
 
-    def _shifted(self, signal: Signal) -> Signal:
+    def _shifted(self, signal: LinearMap) -> LinearMap:
         return np.eye(signal.size, k=signal.size // (self.order + 1)) @ signal
 
     def _precision(self, kind: str, given: Any, channels: int, blocks: int) -> Array:
@@ -217,7 +217,7 @@ def held_state_gain(plant: LinearModel, forward_dynamics: Any) -> Array:
     return -np.linalg.inv(dynamics)
 
 
-def coefficients(signal: Signal, variables: Any) -> Array:
+def coefficients(signal: LinearMap, variables: Any) -> Array:
     """The matrix of a linear signal over the named variables, side by side."""
     return np.hstack([signal.matrix(name, size) for name, size in variables.items()])
 

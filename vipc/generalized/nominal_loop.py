@@ -12,7 +12,7 @@ from vipc.generalized.sampling import Sampled, sample
 from vipc.models.task import Task, sampled
 from vipc.numerics import extended as xp
 from vipc.numerics.continuous import ContinuousSystem, beside, derivative_filter, feed_back, series, static
-from vipc.numerics.system import UNIT_CIRCLE
+from vipc.numerics.state_space import UNIT_CIRCLE
 
 
 class NominalLoop:

@@ -11,8 +11,8 @@ from vipc.generalized.equations import GeneralizedModel, Rates, continuous_plant
 from vipc.models.linear import LinearModel
 from vipc.numerics import extended as xp
 from vipc.numerics.continuous import ContinuousSystem, settled
+from vipc.numerics.linear_map import symbol
 from vipc.numerics.matrices import square_matrix
-from vipc.numerics.signals import symbol
 
 
 class ReducedTuning(NamedTuple):

@@ -2,6 +2,8 @@
 
 from typing import Any, NamedTuple, Protocol
 
+import numpy as np
+
 from vipc.checks import Array
 
 
@@ -18,6 +20,34 @@ class Dynamics(Protocol):
 
     def regressor(self, theta: Any, q: Any, v: Any, a: Any) -> Any:
         """Its derivative in theta, shape (parameters, joints)."""
+
+
+class OverStep(NamedTuple):
+    """A model under a force that is held for `dt`, from a state of positions and velocities.
+
+    Position is taken at mid-step, and damping adds `armature` to the mass.
+    """
+
+    dynamics: Dynamics
+    theta: Array
+    dt: float
+    armature: Array
+
+    def _middle(self, state: Any) -> tuple[Any, Any]:
+        n = len(self.armature)
+        return state[:n] + self.dt / 2 * state[n:], state[n:]
+
+    def force(self, state: Any, acceleration: Any) -> Any:
+        """The one that changes the velocity by `acceleration` times dt."""
+        return (
+            self.dynamics.force(self.theta, *self._middle(state), acceleration) + self.armature * acceleration
+        )
+
+    def mass(self, state: Any) -> Any:
+        return self.dynamics.mass(self.theta, *self._middle(state)) + np.diag(self.armature)
+
+    def regressor(self, state: Any, acceleration: Any) -> Any:
+        return self.dynamics.regressor(self.theta, *self._middle(state), acceleration)
 
 
 class Query(NamedTuple):

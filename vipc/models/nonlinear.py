@@ -85,7 +85,9 @@ def _call(function: Callable[..., Any], names: list[str], q: Any, v: Any, force:
     result = function(q.copy(), v.copy(), force.copy(), **values)
     result = traced(result) if is_tracing() else np.asarray(result, dtype=float)
     if result.size != len(q):
-        raise InputError(f"The model's function must return {len(q)} accelerations, got shape {result.shape}.")
+        raise InputError(
+            f"The model's function must return {len(q)} accelerations, got shape {result.shape}."
+        )
     return result.reshape(-1)
 
 
@@ -148,7 +150,8 @@ class NonlinearModel(MechanicalModel):
         if not np.isfinite(found["mass"]).all():
             raise DesignError(
                 f"At position {position.tolist()} the actions cannot accelerate every joint. NonlinearModel "
-                "needs one independent input per joint; otherwise use a LinearModel about the operating point."
+                "needs one independent input per joint; otherwise use a LinearModel about the "
+                "operating point."
             )
         return found["stiffness"][0], found["damping"][0], found["mass"][0]
 

@@ -190,7 +190,9 @@ class RigidBodyDynamics(NamedTuple):
         rows = self.tree.rows
         with unrolling(rows <= UNROLLED_BODIES + 1):
             posed = _Posed(self.tree, q)
-            payload = posed.joint_forces(zeros(rows, 3), zeros(rows, 3), posed.per_kilogram(posed.motion(v, a)))
+            payload = posed.joint_forces(
+                zeros(rows, 3), zeros(rows, 3), posed.per_kilogram(posed.motion(v, a))
+            )
         return np.concatenate([payload[None], np.diag(v), np.diag(np.tanh(v / FRICTION_SPEED))])
 
     def mass(self, theta: Any, q: Any, v: Any) -> Any:
@@ -223,7 +225,9 @@ class RigidBodyDynamics(NamedTuple):
                 wrench, joint = variable(np.concatenate([twist, push])), as_index(body.joint[row])
                 half[joint, joint] += axis[row] @ wrench / 2
                 for other in loop(1, row):
-                    half[joint, as_index(body.joint[other])] += body.carries[row, other] * (axis[other] @ wrench)
+                    half[joint, as_index(body.joint[other])] += body.carries[row, other] * (
+                        axis[other] @ wrench
+                    )
                 for table in (mass, moment, inertia):
                     table[parent] += table[row]
             return half + half.T

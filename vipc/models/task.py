@@ -16,7 +16,7 @@ from vipc.models.linear_mechanics import LinearMechanics, mechanics_of
 from vipc.models.mechanical import MechanicalModel, second_order
 from vipc.models.scales import Scales, scales_of, state_sizes
 from vipc.numerics.hidden_modes import without_hidden_modes
-from vipc.numerics.system import UNIT_CIRCLE
+from vipc.numerics.state_space import UNIT_CIRCLE
 from vipc.references import Reference, as_reference
 from vipc.references.columns import Axis
 from vipc.references.extent import Extent, extent_of

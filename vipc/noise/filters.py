@@ -88,7 +88,7 @@ class NoiseFilter:
     @xp.extended
     def stream(self, dt: float, rng: np.random.Generator) -> Callable[[int], Array]:
         """A function `draw(count)` for the next samples, `dt` apart, exact for any `dt`."""
-        from vipc.noise.recursion import Recursion  # loads Numba
+        from vipc.noise.recursion import Recursion  # loads the compiler
 
         transition = xp.exponential(self._exact[0] * number("dt", dt, "positive"))
         shock = xp.cholesky(np.eye(len(self.A)) - xp.product(transition, transition.T))

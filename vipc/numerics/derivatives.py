@@ -21,15 +21,22 @@ def symbols(shape: tuple[int, ...]) -> Traced:
     return Traced(np.array([Node() for _ in range(int(np.prod(shape)))], object).reshape(shape))
 
 
-def jacobian(function: Callable[[Any], Any], point: Any) -> Any:
-    """Shape (outputs, inputs). The function must be free of branches. Outside a trace, this differences."""
-    if not is_tracing():
-        return np.transpose([difference(function, point, each) for each in np.eye(len(point))])
+def _at(point: Any, function: Callable[[Any], Any], derive: Callable[[Any, Any], Any]) -> Traced:
     with unrolling():
         unknowns = symbols(np.shape(point))
         x, y = column(unknowns.cells.ravel()), column(traced(function(unknowns)).entries.ravel())
-    there = casadi.substitute(casadi.jacobian(y, x), x, column(traced(point).entries.ravel()))
-    return Traced(entries_of(there))
+    return Traced(entries_of(casadi.substitute(derive(y, x), x, column(traced(point).entries.ravel()))))
+
+
+def jacobian(function: Callable[[Any], Any], point: Any) -> Any:
+    """Shape (outputs, inputs). The function must be free of loops and branches."""
+    return _at(point, function, casadi.jacobian)
+
+
+def pull_back(function: Callable[[Any], Any], point: Any, weights: Any) -> Any:
+    """The Jacobian's transpose times `weights`."""
+    seeds = column(traced(weights).entries)
+    return _at(point, function, lambda y, x: casadi.jtimes(y, x, seeds, True))[:, 0]
 
 
 def difference(function: Callable[[Any], Any], point: Array, direction: Array) -> Array:
@@ -57,7 +64,9 @@ class Graph:
             inputs = [column(each.cells.ravel()) for each in given.values()]
             results = {name: traced(value) for name, value in function(**given).items()}
             self.results = {name: value.shape for name, value in results.items()}
-            self._function = casadi.Function("f", inputs, [column(each.entries.ravel()) for each in results.values()])
+            self._function = casadi.Function(
+                "f", inputs, [column(each.entries.ravel()) for each in results.values()]
+            )
             text = repr((self.arguments, self.results)) + self._function.serialize()
         self.fingerprint = hashlib.sha256(text.encode()).hexdigest()
 
@@ -66,26 +75,37 @@ class Graph:
 
     def __call__(self, **given: Any) -> dict[str, Any]:
         if is_tracing():
-            outputs = self._function.call([column(traced(given[name]).entries.ravel()) for name in self.arguments])
+            outputs = self._function.call(
+                [column(traced(given[name]).entries.ravel()) for name in self.arguments]
+            )
             values = [Traced(entries_of(each)) for each in outputs]
         else:
             with GRAPH_LOCK:
-                values = [each.full() for each in self._function.call([np.ravel(given[n]) for n in self.arguments])]
-        return {name: value.reshape(shape) for (name, shape), value in zip(self.results.items(), values, strict=True)}
+                values = [
+                    each.full() for each in self._function.call([np.ravel(given[n]) for n in self.arguments])
+                ]
+        return {
+            name: value.reshape(shape)
+            for (name, shape), value in zip(self.results.items(), values, strict=True)
+        }
 
     def is_affine(self, names: Sequence[str], results: Sequence[str] | None = None) -> bool:
         """Whether the results are affine in these arguments together."""
         with GRAPH_LOCK:
             inputs = self._function.sx_in()
             outputs = zip(self.results, self._function.call(inputs), strict=True)
-            x = casadi.vertcat(*(each for name, each in zip(self.arguments, inputs, strict=True) if name in names))
+            x = casadi.vertcat(
+                *(each for name, each in zip(self.arguments, inputs, strict=True) if name in names)
+            )
             y = casadi.vertcat(*(each for name, each in outputs if results is None or name in results))
             # A step or a sign has no slope, so the slope's values must also explain the results.
             rest = casadi.substitute(y, x, casadi.DM.zeros(x.shape)) + casadi.jacobian(y, x) @ x - y
             if casadi.depends_on(casadi.jacobian(y, x), x):
                 return False
             miss = casadi.Function("miss", inputs, [casadi.norm_inf(rest) - 1e-9 * casadi.norm_inf(y)])
-            return all(float(miss.call([np.ravel(v) for v in point.values()])[0]) <= 0 for point in self.probes())
+            return all(
+                float(miss.call([np.ravel(v) for v in point.values()])[0]) <= 0 for point in self.probes()
+            )
 
     def probes(self) -> Iterator[dict[str, Array]]:
         """Points of both signs and of several sizes. The first is positive throughout."""
@@ -104,7 +124,9 @@ class Graph:
             for name, value in ours.items():
                 size = np.abs(value[np.isfinite(value)]).max(initial=0)
                 if not np.allclose(value, theirs[name], rtol=0, atol=1e-9 * size, equal_nan=True):
-                    raise TraceError("its results do not follow from its arguments alone; make it a pure function")
+                    raise TraceError(
+                        "its results do not follow from its arguments alone; make it a pure function"
+                    )
 
 
 class Tangents:
@@ -152,7 +174,10 @@ class Tangents:
         for each in statements:
             result.append(each)
             if isinstance(each, Load | Store) and not each.buffer.is_fixed:
-                place = self._twin(each.buffer), each.address + each.buffer.size * (each.buffer.kind == "exchange")
+                place = (
+                    self._twin(each.buffer),
+                    each.address + each.buffer.size * (each.buffer.kind == "exchange"),
+                )
                 if isinstance(each, Load):
                     self._loads.append((each.value, seed := Node()))
                     result.append(Load(*place, seed))

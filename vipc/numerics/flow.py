@@ -12,7 +12,20 @@ from vipc.numerics.graph import Node
 from vipc.numerics.tape import Buffer, Call, Convert, Counter, Halt, Index, Until, When, is_tracing, tape
 from vipc.numerics.traced import in_memory, loop, scratch, traced, view_of
 
-__all__ = ["Outside", "as_index", "halt_if", "indexable", "loop", "number_of", "unrolling", "until", "variable", "when", "zeros"]
+__all__ = [
+    "Outside",
+    "as_index",
+    "delayed",
+    "halt_if",
+    "indexable",
+    "loop",
+    "number_of",
+    "unrolling",
+    "until",
+    "variable",
+    "when",
+    "zeros",
+]
 
 
 def variable(value: Any) -> Any:
@@ -46,6 +59,11 @@ def unrolling(wanted: bool = True) -> Iterator[None]:
 def indexable(value: Any) -> Any:
     """The array, for a loop's counter to index."""
     return in_memory(value) if is_tracing() else np.asarray(value)
+
+
+def delayed(value: Any, line: Any) -> tuple[Any, Any]:
+    """What leaves a delay line as `value` enters, and the line after that. Its newest row comes first."""
+    return (line[-1], np.concatenate([value[None], line[:-1]])) if len(line) else (value, line)
 
 
 def number_of(index: Any) -> Any:

@@ -43,6 +43,8 @@ class Instructions:
         symbols = [each.value for each in statements if isinstance(each, Load)]
         symbols += [each.counter.value for each in statements if hasattr(each, "counter")]
         values = (getattr(each, "value", None) for each in statements if not isinstance(each, Load))
+        fixed = [each for each in statements if isinstance(each, Load) and each.buffer.kind == "parameters"]
+        self._fixed = {each.value for each in fixed}
         self._read(symbols, list(dict.fromkeys(each for each in values if isinstance(each, Node))))
         self.operations = len(self._operations)
 
@@ -59,8 +61,20 @@ class Instructions:
                 self._places[symbols[inputs[1]]] = len(operations)
             operands = () if name in ("INPUT", "CONST") else tuple(registers[each] for each in inputs)
             registers[outputs[0]] = len(operations)
-            operations.append(Operation(name, operands, function.instruction_constant(index) if name == "CONST" else 0))
+            operations.append(
+                Operation(name, operands, function.instruction_constant(index) if name == "CONST" else 0)
+            )
+        self._divide_once({self._places[each] for each in self._fixed if each in self._places})
         self._operations = [self._fused(each) for each in operations]
+
+    def _divide_once(self, fixed: set[int]) -> None:
+        """A division by what follows from the parameters alone becomes a product with its reciprocal."""
+        for place, (name, operands, _) in enumerate(list(self._operations)):
+            if name != "INPUT" and fixed.issuperset(operands):
+                fixed.add(place)
+            elif name == "DIV" and operands[1] in fixed and self._operations[operands[1]].name != "CONST":
+                self._operations[place] = Operation("MUL", (operands[0], len(self._operations)))
+                self._operations.append(Operation("INV", operands[1:]))
 
     def _fused(self, operation: Operation) -> Operation:
         """Choices and multiply-adds. Fusing by rule gives the same bits wherever a step is compiled in."""
@@ -108,7 +122,9 @@ class Instructions:
         if self.lanes == 1:
             return scalar
         first = self.emit(f"insertelement {self.number} poison, double {scalar}, i32 0")
-        return self.emit(f"shufflevector {self.number} {first}, {self.number} poison, <{self.lanes} x i32> zeroinitializer")
+        return self.emit(
+            f"shufflevector {self.number} {first}, {self.number} poison, <{self.lanes} x i32> zeroinitializer"
+        )
 
     def lane(self, value: str, index: int) -> str:
         return value if self.lanes == 1 else self.emit(f"extractelement {self.number} {value}, i32 {index}")
@@ -116,7 +132,9 @@ class Instructions:
     def any(self, holds: str) -> str:
         if self.lanes == 1:
             return holds
-        return self.emit(f"icmp ne i{self.lanes} {self.emit(f'bitcast {self.truth} {holds} to i{self.lanes}')}, 0")
+        return self.emit(
+            f"icmp ne i{self.lanes} {self.emit(f'bitcast {self.truth} {holds} to i{self.lanes}')}, 0"
+        )
 
     def select(self, holds: str, chosen: str, otherwise: str) -> str:
         return self.emit(f"select {self.truth} {holds}, {self.number} {chosen}, {self.number} {otherwise}")
@@ -193,7 +211,9 @@ class Instructions:
             case "NOT", (x,):
                 return self._as_number(self._compare("oeq", x, zero))
             case "AND" | "OR", (a, b):
-                return self._as_number(self.emit(f"{name.lower()} {self.truth} {self._holds(a)}, {self._holds(b)}"))
+                return self._as_number(
+                    self.emit(f"{name.lower()} {self.truth} {self._holds(a)}, {self._holds(b)}")
+                )
             case "SIGN", (x,):
                 signed = self._intrinsic("copysign", self.constant(1), x)
                 return self.select(self._compare("one", x, zero), signed, x)

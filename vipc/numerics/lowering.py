@@ -5,7 +5,6 @@ for each array. It runs `count` steps for each of `groups` sets of runs, and ret
 set's it finished.
 """
 
-import struct
 from collections import ChainMap
 from typing import Any
 
@@ -51,8 +50,9 @@ class Lowering:
 
     def _constants(self) -> list[str]:
         return [
-            f"@{name[1:]} = private constant [{buffer.size} x i64] "
-            f"[{', '.join(f'i64 {bits}' for bits in struct.unpack(f'{buffer.size}q', buffer.known.tobytes()))}]"
+            f"@{name[1:]} = private constant [{buffer.size} x i64] [i64 "
+            + ", i64 ".join(map(str, buffer.known.view("int64").tolist()))
+            + "]"
             for buffer, name in self._buffers.items()
             if buffer.kind == "constant" and buffer.known is not None
         ]
@@ -71,7 +71,11 @@ class Lowering:
             self._add(f"%counter{index} = alloca i64\n%active{index} = alloca {code.truth}")
         self._loops = 0
         self._add("%done = alloca i64\nstore i64 0, ptr %done")
-        kept = [(f"{self._buffers[b]}.{cell}", self._place(b, Index(cell))) for b, cell in cells if b.kind == "state"]
+        kept = [
+            (f"{self._buffers[b]}.{cell}", self._place(b, Index(cell)))
+            for b, cell in cells
+            if b.kind == "state"
+        ]
         for register, place in kept:
             self._copy(place, register)
         self._add("br label %step\nstep:\n%now = load i64, ptr %done\n%more = icmp slt i64 %now, %count")
@@ -111,14 +115,19 @@ class Lowering:
             arguments += [f"i64 {step}", f"i64 {entry}"] * bool(buffer.width)
         self._add(f"%done = call i64 @steps({', '.join(arguments)})\n%following = add i64 %group, 1")
         self._add(f"br i1 {emit(f'icmp slt i64 %following, {groups}')}, label %each, label %end\nend:")
-        moved, place = emit(f"add i64 {cursor}, %done"), f"getelementptr i64, ptr %table, i64 {HEADER.index('cursor')}"
+        moved, place = (
+            emit(f"add i64 {cursor}, %done"),
+            f"getelementptr i64, ptr %table, i64 {HEADER.index('cursor')}",
+        )
         self._add(f"store i64 {moved}, ptr {emit(place)}\nret i64 %done\n}}")
         return self._code.take()
 
     def _integer(self, index: Index) -> str:
         total = str(index.offset)
         for counter, stride in index.terms:
-            total = self._emit(f"add nsw i64 {total}, {self._emit(f'mul nsw i64 {self._counters[counter]}, {stride}')}")
+            total = self._emit(
+                f"add nsw i64 {total}, {self._emit(f'mul nsw i64 {self._counters[counter]}, {stride}')}"
+            )
         return total
 
     def _place(self, buffer: Buffer, address: Index) -> str:

@@ -113,3 +113,8 @@ def symmetric_power(matrix: Array, power: float, floor: float = 0.0) -> Array:
     """A power of a positive semidefinite matrix, with eigenvalues raised to `floor` times the largest."""
     values, vectors = np.linalg.eigh(matrix)
     return (vectors * np.maximum(values, floor * values[-1]).clip(0) ** power) @ vectors.T
+
+
+def diagonal(entries: Array) -> Array:
+    """Diagonal matrices from the last axis."""
+    return entries[..., None] * np.eye(entries.shape[-1])

@@ -9,7 +9,7 @@ from __future__ import annotations
 
 import copy
 import hashlib
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
@@ -23,7 +23,9 @@ FOREIGN = "foreign:"  # marks code that is not vipc's, which may differ in the n
 
 def map_leaves(function: Callable[..., Any], tree: Any, *others: Any) -> Any:
     if isinstance(tree, dict):
-        return {key: map_leaves(function, part, *(each[key] for each in others)) for key, part in tree.items()}
+        return {
+            key: map_leaves(function, part, *(each[key] for each in others)) for key, part in tree.items()
+        }
     if isinstance(tree, tuple):
         parts = [map_leaves(function, *each) for each in zip(tree, *others, strict=True)]
         return tree._make(parts) if hasattr(tree, "_make") else tuple(parts)
@@ -77,7 +79,7 @@ class Packed:
 
     Args:
         fixed: whether the numbers never change, so that their zeros and ones may be compiled in.
-        like: for a batch, the same tree for one run. Arrays with one axis more than its have one entry per run.
+        like: for a batch, the same tree for one run. An array with one axis more has a row per run.
     """
 
     def __init__(self, tree: Any, *, fixed: bool = False, like: Any = None, runs: int = 0) -> None:
@@ -89,13 +91,15 @@ class Packed:
             if isinstance(leaf, Outside):
                 self.outside.append(leaf)
                 return OutsideSlot(len(self.outside) - 1)
-            if not isinstance(leaf, float | np.ndarray | np.floating):
+            if not isinstance(leaf, float | np.ndarray):
                 return leaf
             leaf, single = np.asarray(leaf, float), np.asarray(single)
             rows = leaf.reshape(len(leaf) if leaf.ndim > single.ndim else 1, single.size)
             slot = Slot(self.size, single.shape, single.size)
             if fixed and single.ndim > 1:
-                slot.known = np.where((rows == 0).all(axis=0), 0.0, np.where((rows == 1).all(axis=0), 1.0, np.nan))
+                slot.known = np.where(
+                    (rows == 0).all(axis=0), 0.0, np.where((rows == 1).all(axis=0), 1.0, np.nan)
+                )
             parts.append(np.broadcast_to(rows, (runs, slot.size)) if runs else rows[0])
             self.size += slot.size
             return slot
@@ -104,15 +108,27 @@ class Packed:
         self.values = np.concatenate([np.empty((runs, 0) if runs else 0), *parts], axis=-1)
         self.fingerprint = fingerprint(self.skeleton)
 
-    def holding(self, values: Array) -> Packed:
-        """The same structure with other numbers."""
+    def of_runs(self, runs: Array) -> Packed:
+        """A batch of these runs. A single tree is the same in each."""
         other = copy.copy(self)
-        other.values = values
+        other.values = self.values[runs] if self.values.ndim > 1 else np.tile(self.values, (len(runs), 1))
         return other
 
-    @staticmethod
-    def stacked(singles: Sequence[Packed]) -> Packed:
-        return singles[0].holding(np.array([each.values for each in singles]))
+    def fill(self, tree: Any) -> None:
+        """Take the numbers of another tree of the same structure."""
+        parts = [np.ravel(leaf) for leaf in leaves(tree) if isinstance(leaf, float | np.ndarray)]
+        np.concatenate([np.empty(0), *parts], out=self.values)
+
+    @property
+    def is_sound(self) -> bool:
+        """Whether there is no NaN, and no matrix is infinite as a limit may be."""
+        matrices = (
+            each for each in leaves(self.skeleton) if isinstance(each, Slot) and each.known is not None
+        )
+        finite = (
+            np.isfinite(self.values[..., each.offset : each.offset + each.size]).all() for each in matrices
+        )
+        return not np.isnan(self.values).any() and all(finite)
 
     def unpacked(self) -> Any:
         """The tree, whose arrays are views of `values`. In a batch, each has the runs on its first axis."""
@@ -126,8 +142,8 @@ class Packed:
         return map_leaves(array, self.skeleton)
 
     def __deepcopy__(self, memo: dict[int, Any]) -> Packed:
-        other = self.holding(self.values.copy())
-        other.outside = copy.deepcopy(self.outside, memo)
+        other = copy.copy(self)
+        other.values, other.outside = self.values.copy(), copy.deepcopy(self.outside, memo)
         return other
 
 

@@ -82,7 +82,9 @@ def program_for(step: Step, parameters: Any, state: Any, shapes: Shapes, lanes: 
         return _programs[key]
 
 
-def _compile(step: Step, parameters: Any, state: Any, shapes: Shapes, lanes: int) -> tuple[dict[str, Any], bytes]:
+def _compile(
+    step: Step, parameters: Any, state: Any, shapes: Shapes, lanes: int
+) -> tuple[dict[str, Any], bytes]:
     pointers, functions = itertools.count(2), 0
 
     def opened(kind: Any, block: Any) -> Any:
@@ -106,7 +108,9 @@ def _compile(step: Step, parameters: Any, state: Any, shapes: Shapes, lanes: int
         parameters = map_leaves(lambda block: opened("parameters", block), parameters)
         state = map_leaves(lambda block: opened("state", block), state)
         inputs = {
-            name: view_of(Buffer("input", int(np.prod(shape)), next(pointers), shared=True, width=shape[-1]), shape)
+            name: view_of(
+                Buffer("input", int(np.prod(shape)), next(pointers), shared=True, width=shape[-1]), shape
+            )
             for name, shape in shapes.items()
         }
         following, outputs = step(parameters, state, SimpleNamespace(**inputs))
@@ -115,11 +119,19 @@ def _compile(step: Step, parameters: Any, state: Any, shapes: Shapes, lanes: int
         _commit(state, following)
         lowered = Lowering(tape.statements, lanes)
     description = {
-        "inputs": {name: each.buffer.pointer for name, each in inputs.items() if each.buffer.pointer in lowered.pointers},
+        "inputs": {
+            name: each.buffer.pointer
+            for name, each in inputs.items()
+            if each.buffer.pointer in lowered.pointers
+        },
         "scratch": lowered.scratch,
         "outputs": {name: value.shape for name, value in outputs.items()},
         "sites": [
-            (call.function, *((each.offset, each.size) for each in (call.arguments, call.results)), call.tangents)
+            (
+                call.function,
+                *((each.offset, each.size) for each in (call.arguments, call.results)),
+                call.tangents,
+            )
             for call in lowered.calls
         ],
     }
@@ -130,7 +142,9 @@ def _compile(step: Step, parameters: Any, state: Any, shapes: Shapes, lanes: int
 def _write(outputs: Mapping[str, Traced]) -> None:
     width = sum(each.size for each in outputs.values())
     row = view_of(Buffer("output", width, 1, width=width), (width,))
-    for value, place in zip(outputs.values(), places({n: each.size for n, each in outputs.items()}).values(), strict=True):
+    for value, place in zip(
+        outputs.values(), places({n: each.size for n, each in outputs.items()}).values(), strict=True
+    ):
         row[place].reshape(value.shape)[...] = value
 
 

@@ -14,7 +14,7 @@ from scipy.linalg import solve_discrete_are
 from vipc.checks import Array
 from vipc.errors import DesignError
 from vipc.numerics.matrices import solve_semidefinite
-from vipc.numerics.system import UNIT_CIRCLE
+from vipc.numerics.state_space import UNIT_CIRCLE
 
 
 class Regulation(NamedTuple):

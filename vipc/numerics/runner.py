@@ -120,10 +120,17 @@ class Runner:
     def named(self, rows: Array) -> dict[str, Array]:
         """Each output in its shape, after the leading axes of `rows`."""
         shapes = self.program.shapes
-        return {n: rows[..., place].reshape(rows.shape[:-1] + shapes[n]) for n, place in self.program.outputs.items()}
+        return {
+            n: rows[..., place].reshape(rows.shape[:-1] + shapes[n])
+            for n, place in self.program.outputs.items()
+        }
 
     def __getstate__(self) -> Any:
-        fed = {name: self._arrays[pointer] for name, pointer in self.program.inputs.items() if pointer in self._arrays}
+        fed = {
+            name: self._arrays[pointer]
+            for name, pointer in self.program.inputs.items()
+            if pointer in self._arrays
+        }
         return self._made_with, fed, int(self._table[_CURSOR])
 
     def __setstate__(self, state: Any) -> None:
@@ -153,7 +160,8 @@ def _aligned(shape: tuple[int, ...]) -> Array:
 
 def _call_at(site: Site, function: Outside, scratch: Array) -> Callable[[], None]:
     (arguments, direction), (results, slopes) = (
-        scratch[offset : offset + 2 * size].reshape(2, size) for offset, size in (site.arguments, site.results)
+        scratch[offset : offset + 2 * size].reshape(2, size)
+        for offset, size in (site.arguments, site.results)
     )
 
     def with_tangents() -> None:

@@ -67,7 +67,9 @@ def inverse(matrix: Any) -> Any:
     return table
 
 
-def restrain(free: Any, response: Any, start: Any, grip: Any = None, low: Any = None, high: Any = None) -> Any:
+def restrain(
+    free: Any, response: Any, start: Any, grip: Any = None, low: Any = None, high: Any = None
+) -> Any:
     """The x for which y = free + response x is held back, each entry by its own x.
 
     Each y is stopped at zero as far as an x of at most `grip` can do it, and is then kept between `low`

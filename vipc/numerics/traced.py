@@ -60,10 +60,7 @@ class Traced(NDArrayOperatorsMixin):
     def __array_ufunc__(self, ufunc: Any, method: str, *inputs: Any, out: Any = None, **options: Any) -> Any:
         if method != "__call__" or options or (ufunc.__name__ not in ELEMENTWISE and ufunc not in FUNCTIONS):
             raise TraceError(f"{ufunc.__name__} has no traced form; write it with other NumPy functions")
-        if ufunc in FUNCTIONS:
-            result = FUNCTIONS[ufunc](*inputs)
-        else:
-            result = elementwise(ufunc, *inputs)
+        result = FUNCTIONS[ufunc](*inputs) if ufunc in FUNCTIONS else elementwise(ufunc, *inputs)
         if not out or not isinstance(out[0], Traced) or not out[0].ndim:
             return result
         out[0][...] = result
@@ -71,7 +68,9 @@ class Traced(NDArrayOperatorsMixin):
 
     def __array_function__(self, function: Any, _: Any, arguments: Any, options: Any) -> Any:
         if function not in FUNCTIONS:
-            raise TraceError(f"np.{function.__name__} has no traced form; write it with other NumPy functions")
+            raise TraceError(
+                f"np.{function.__name__} has no traced form; write it with other NumPy functions"
+            )
         return FUNCTIONS[function](*arguments, **options)
 
     def __getattr__(self, name: str) -> Any:
@@ -97,7 +96,9 @@ class Traced(NDArrayOperatorsMixin):
         return (self[row] for row in range(len(self)))
 
     def __bool__(self) -> bool:
-        raise TraceError("it branches on a value, with `if`, `min` or `max`; use np.where, np.minimum or np.maximum")
+        raise TraceError(
+            "it branches on a value, with `if`, `min` or `max`; use np.where, np.minimum or np.maximum"
+        )
 
     def __float__(self) -> float:
         raise TraceError(
@@ -178,7 +179,9 @@ def traced(value: Any) -> Traced:
         return Traced(np.frompyfunc(lambda each: traced(each).entries.item(), 1, 1)(array))
     if array.size <= UNROLLED or tape().unrolls:
         return Traced(array.astype(float))
-    return view_of(Buffer("constant", array.size, known=array.astype(float).ravel(), shared=True), array.shape)
+    return view_of(
+        Buffer("constant", array.size, known=array.astype(float).ravel(), shared=True), array.shape
+    )
 
 
 def in_memory(value: Any) -> View:

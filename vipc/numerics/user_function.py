@@ -20,13 +20,15 @@ _OURS = (str(Path(__file__).parents[1]), str(Path(np.__file__).parent))
 
 def cause_of(error: Exception) -> str:
     """Why a function could not be traced, and where."""
-    frames = [each for each in traceback.extract_tb(error.__traceback__) if not each.filename.startswith(_OURS)]
+    frames = [
+        each for each in traceback.extract_tb(error.__traceback__) if not each.filename.startswith(_OURS)
+    ]
     place = f"at line {frames[-1].lineno} of {Path(frames[-1].filename).name}, " if frames else ""
     cause = error if isinstance(error, TraceError) else error.__cause__
     if isinstance(cause, TraceError):
         return f"{place}{cause}"
     said = f"{type(error).__name__}: {' '.join(str(error).split())[:100]}"
-    return f"{place}it needs plain numbers ({said}); use NumPy's functions alone, and vipc.solve for np.linalg.solve"
+    return f"{place}it needs plain numbers ({said}); use NumPy alone, and vipc.solve for np.linalg.solve"
 
 
 class Inlined(NamedTuple):
@@ -90,4 +92,6 @@ class UserFunction(Outside):
 
     def _give_up(self, cause: str) -> None:
         self.inlined, self.fingerprint, self._is_slow = None, Outside.fingerprint, True
-        logging.getLogger("vipc").warning(f"vipc: {self._name} runs slowly, as it cannot be compiled: {cause}.")
+        logging.getLogger("vipc").warning(
+            f"vipc: {self._name} runs slowly, as it cannot be compiled: {cause}."
+        )

@@ -13,7 +13,8 @@ OBSERVABLE = {
     "vipc",
     "numpy",
     "scipy",
-    "numba",
+    "casadi",
+    "llvmlite",
     "gymnasium",
     "control",
 } | sys.stdlib_module_names - _READING_UNSEEN

@@ -39,7 +39,7 @@ _EVENTS = {
 # What these read for themselves has no bearing on a result.
 _HOUSEKEEPING = re.compile(
     r"_frozen_importlib|importlib\.(_bootstrap|metadata)|linecache|tempfile|sysconfig"
-    r"|numba|llvmlite|threadpoolctl|matplotlib|vipc\.(numerics|envs\.bullet|plugins|reads)"
+    r"|casadi|llvmlite|threadpoolctl|matplotlib|vipc\.(numerics|envs\.physics|plugins|reads)"
 )
 _EXISTENCE_TESTS = [
     *((os.path, name) for name in ("exists", "lexists", "isfile", "isdir")),

@@ -10,6 +10,7 @@ from vipc.checks import Array
 from vipc.references.base import Reference
 
 BLOCK = 4096
+LONG_BLOCK = 32_768  # for light work
 
 
 def next_block(step: int, reference: Reference) -> int:

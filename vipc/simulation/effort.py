@@ -6,14 +6,13 @@ from typing import Any
 import numpy as np
 
 from vipc.checks import Array
-from vipc.controllers.feed import Feed
-from vipc.controllers.frame import Frame
+from vipc.controllers.lookahead import Lookahead
+from vipc.controllers.nominal import NominalModel
 from vipc.envs.base import TrackingEnv
 from vipc.envs.world import World
 from vipc.errors import DesignError
 from vipc.models.task import Task
-from vipc.references.grid import sample_grid
-from vipc.simulation.linked import LINKED_BLOCK
+from vipc.references.grid import LONG_BLOCK, sample_grid
 from vipc.simulation.loops import tracking_env
 from vipc.simulation.run import Run
 
@@ -27,7 +26,7 @@ class Need:
 
     def __init__(self, env: TrackingEnv, world: World | None = None) -> None:
         self._env, self._world = env, world or env.world
-        self._feeds: dict[float, Feed] = {}
+        self._lookaheads: dict[float, Lookahead] = {}
         self._squares, self.count = np.zeros(env.task.inputs), 0
         self.reachable = True
 
@@ -38,12 +37,11 @@ class Need:
         times = np.arange(first, first + count) * env.dt
         payloads, need = world.payload(times), np.zeros((env.task.inputs, count))
         for payload in np.unique(payloads).tolist():
-            loaded = np.zeros_like(need)
             try:
-                self._feed(payload).fill(loaded, {"feedforward": slice(None)}, first, count)
+                loaded = self._lookahead(payload).sample(["feedforward"], first, count)["feedforward"]
+                need += loaded.T * (payloads == payload)
             except DesignError:  # no input makes the true plant follow
                 self.reachable = False
-            need += loaded * (payloads == payload)
         if world.coulomb.any():
             need += world.coulomb[:, None] * np.sign(env.reference(times + env.dt / 2, 1).T)
         need -= world.pushes(times)
@@ -54,14 +52,14 @@ class Need:
         )
         return need
 
-    def _feed(self, payload: float) -> Feed:
-        if payload not in self._feeds:
+    def _lookahead(self, payload: float) -> Lookahead:
+        if payload not in self._lookaheads:
             env = self._env
             truth = Task(
                 env.true_model(payload), env.reference, env.dt, env.world.action_limit, duration=env.duration
             )
-            self._feeds[payload] = Feed(Frame(truth))
-        return self._feeds[payload]
+            self._lookaheads[payload] = Lookahead(NominalModel(truth))
+        return self._lookaheads[payload]
 
     def effort(self, squares: Array) -> Any:
         """From each input's sum of the squared excess, on the last axis. 0 where only the limit holds."""
@@ -75,8 +73,8 @@ class Need:
 def is_feasible(env: TrackingEnv, steps: int) -> bool:
     """Whether the actuators can follow the second half of the reference, under what outlasts the run."""
     need = Need(env, env.world.lasting(steps * env.dt))
-    for first in range(steps // 2, steps, LINKED_BLOCK):
-        need.sample(first, np.zeros(min(LINKED_BLOCK, steps - first)))
+    for first in range(steps // 2, steps, LONG_BLOCK):
+        need.sample(first, np.zeros(min(LONG_BLOCK, steps - first)))
     return need.reachable
 
 
@@ -89,9 +87,9 @@ class Settled:
 
     def __init__(self, env: TrackingEnv, steps: int) -> None:
         edges = [0]
-        for first in range(0, steps - 1, LINKED_BLOCK):
+        for first in range(0, steps - 1, LONG_BLOCK):
             position, velocity, _ = sample_grid(
-                env.reference, env.dt, first, min(LINKED_BLOCK + 1, steps - first)
+                env.reference, env.dt, first, min(LONG_BLOCK + 1, steps - first)
             )
             unexplained = np.diff(position) - env.dt * (velocity[:, 1:] + velocity[:, :-1]) / 2
             jumps = (np.abs(unexplained) > SMALLEST_STEP * env.task.scales.size[:, None]).any(axis=0)

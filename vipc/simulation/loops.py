@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterator
+from contextlib import closing, contextmanager
 from typing import Any, NamedTuple
 
 import gymnasium as gym
@@ -9,14 +10,17 @@ import numpy as np
 
 from vipc.checks import Array
 from vipc.controllers.controller import Controller
-from vipc.controllers.design import Design, Motion
+from vipc.controllers.design import Design
+from vipc.controllers.linear_form import closed, linear_form
+from vipc.controllers.lookahead import Motion
 from vipc.controllers.translated import untranslated
 from vipc.envs.base import TrackingEnv
+from vipc.envs.linear import LinearEnv
 from vipc.errors import InputError
 from vipc.models.linear import LinearModel
-from vipc.models.loop import close_loop
 from vipc.models.task import Model, Task, sampled, visible_part
-from vipc.numerics.system import System
+from vipc.numerics.state_space import StateSpace
+from vipc.simulation.driver import bare_plant
 from vipc.wrappers.stack import as_ticked, repeat_of, wrappers_of
 
 POINTS = 6  # along the reference, for each payload, where a nonlinear plant is linearized
@@ -25,8 +29,7 @@ POINTS = 6  # along the reference, for each payload, where a nonlinear plant is 
 class Loop(NamedTuple):
     """`motion` is None where plant and controller are linear, so that the loop is exact."""
 
-    system: System
-    command: str
+    form: StateSpace
     motion: Motion | None
     truth: Model
     payload: float
@@ -40,6 +43,19 @@ def tracking_env(env: Any) -> TrackingEnv:
             "On any other environment, call the controller in your own loop."
         )
     return as_ticked(env)
+
+
+@contextmanager
+def on_compiled_physics(env: Any) -> Iterator[Any]:
+    """The same task on the physics that is quickest for many runs. Behind a wrapper, that is its own."""
+    tracking_env(env)
+    bare = bare_plant(env)
+    compiled = bare.compiled() if bare else bare
+    if compiled is None or compiled is bare:
+        yield env
+    else:
+        with closing(compiled):
+            yield compiled
 
 
 def episode_steps(env: Any) -> int:
@@ -78,10 +94,10 @@ def payload_spans(env: TrackingEnv) -> dict[float, tuple[float, float]]:
     return {payload: (start, end) for payload, start, end in spans}
 
 
-def moments(env: TrackingEnv, span: tuple[float, float], points: int) -> Array:
-    """The times in a span at which to look at the loop. On a linear plant, its end will do."""
+def moments(env: TrackingEnv, span: tuple[float, float], points: int, linear: bool = True) -> Array:
+    """The times in a span at which to look at the loop. If all is `linear`, its end will do."""
     model, (start, end) = env.task.model, span
-    if isinstance(model, LinearModel) or model.is_linear:
+    if linear and _is_linear(model):
         return np.array([end])
     # Steps of the golden ratio fall on different phases of any periodic reference.
     return start + (end - start) * (np.arange(1, points + 1) * 0.618034 % 1)
@@ -95,35 +111,50 @@ def linear_loops(
     There are none without a linear form.
     """
     spans = payload_spans(env)
-    for payload in spans if at is None else [env.world.payload_at(at)]:
+    for payload in () if design.adapts_gains else spans if at is None else [env.world.payload_at(at)]:
         truth = env.true_model(payload)
-        for time in moments(env, spans[payload], points):
-            q, v, a = env.reference.sample(np.array([min(time, env.duration - env.dt)]))[:, 0] * np.ones(
-                env.task.joints
-            )
-            if loop := _loop(env, design, truth, payload, (q, v, a)):
-                yield loop
+        if _exact(truth, design):
+            yield _loop(env, design, truth, payload, None)
+            continue
+        times = np.minimum(moments(env, spans[payload], points, design.is_linear), env.duration - env.dt)
+        for q, v, a in (env.reference.sample(times) * np.ones(env.task.joints)).swapaxes(0, 1):
+            yield _loop(env, design, truth, payload, (q, v, a))
 
 
 def settled_loop(env: TrackingEnv, design: Design, payload: float | None = None) -> Loop:
-    """The loop at rest in the reference's mean position, by default with the final payload."""
+    """The loop at rest in the reference's mean position, by default with the final payload.
+
+    Its inputs include the signals that follow from the reference.
+    """
     payload = env.world.payload_at(env.duration - env.dt) if payload is None else payload
     rest, truth = np.zeros(env.task.joints), env.true_model(payload)
     middle = env.reference(np.linspace(env.duration / 2, env.duration, 200)).mean(axis=0) + rest
-    loop = _loop(env, design, truth, payload, (middle, rest, rest))
-    assert loop is not None
-    return loop
+    motion = None if _exact(truth, design) else (middle, rest, rest)
+    return _loop(env, design, truth, payload, motion, references=True)
+
+
+def _is_linear(model: Model) -> bool:
+    return isinstance(model, LinearModel) or model.is_linear
 
 
 def _exact(truth: Model, design: Design) -> bool:
-    return all(isinstance(model, LinearModel) or model.is_linear for model in (truth, design.feed.task.model))
+    return design.is_linear and _is_linear(truth) and _is_linear(design.task.model)
 
 
-def _loop(env: TrackingEnv, design: Design, truth: Model, payload: float, motion: Motion) -> Loop | None:
-    form = design.linear_form(motion, truth)
-    if form is None:
-        return None
-    plant = sampled(truth if isinstance(truth, LinearModel) else truth.linearize(*motion), env.dt)
-    plant = visible_part(plant, env.initial_state) if isinstance(truth, LinearModel) else plant
-    system = close_loop(form[0], plant, env.world.sensor_delay, env.world.action_delay, form[1])
-    return Loop(system, form[1], None if _exact(truth, design) else motion, truth, payload)
+def _loop(
+    env: TrackingEnv,
+    design: Design,
+    truth: Model,
+    payload: float,
+    motion: Motion | None,
+    references: bool = False,
+) -> Loop:
+    if isinstance(env, LinearEnv):
+        plant = env.sampled_with(payload)
+        plant = visible_part(plant, env.initial_state) if isinstance(truth, LinearModel) else plant
+    else:
+        assert motion is not None
+        assert not isinstance(truth, LinearModel)
+        plant = sampled(truth.linearize(*motion), env.dt)
+    form = linear_form(design, motion, truth, references=references)
+    return Loop(closed(form, plant, env.world.sensor_delay, env.world.action_delay), motion, truth, payload)

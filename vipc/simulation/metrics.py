@@ -1,5 +1,8 @@
 """Scores of a trajectory. Arrays have one row per sample and one column per joint."""
 
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
 import numpy as np
 
 from vipc.checks import Array
@@ -22,6 +25,48 @@ METRICS = {
 def at_limit(action: Array, limit: Array) -> Array:
     """An action that a wrapper has scaled, or held in float32, reaches its limit only up to round-off."""
     return np.abs(action) >= (1 - 1e-6) * limit
+
+
+class Sample(NamedTuple):
+    """One sample inside a step, or many of a recorded run. Joints and inputs lie on the last axis."""
+
+    position: Any
+    reference: Any
+    action: Any
+    limit: Any
+    last_action: Any = None
+    needed: Any = None
+
+
+class Running(NamedTuple):
+    """A metric that is the mean or the peak of a term, so that it needs no trajectory."""
+
+    term: Callable[[Sample], Any]
+    peak: bool = False
+    root: bool = False
+
+    def of(self, totals: Array, samples: int) -> Any:
+        """From the sums or the peaks over so many samples, which lie on the last axis."""
+        return (
+            totals.max(axis=-1)
+            if self.peak
+            else (totals.mean(axis=-1) / samples) ** (0.5 if self.root else 1)
+        )
+
+
+def _miss(at: Sample) -> Any:
+    return np.abs(at.position - at.reference)
+
+
+RUNNING = {
+    "mae": Running(_miss),
+    "rmse": Running(lambda at: (at.position - at.reference) ** 2, root=True),
+    "max_error": Running(_miss, peak=True),
+    "steady_state_mae": Running(_miss),
+    "action_rms": Running(lambda at: at.action**2, root=True),
+    "action_peak": Running(lambda at: np.abs(at.action), peak=True),
+    "saturation": Running(lambda at: np.any(at_limit(at.action, at.limit), axis=-1)),
+}
 
 
 def first_sample(time: float, dt: float) -> int:

@@ -73,24 +73,25 @@ class Run:
     def _step(self) -> tuple[float, float]:
         return metrics.step_response(self.position, self.reference, self.dt)
 
-    def _mean_error(self, first: int) -> float:
+    def _running(self, name: str, first: int) -> float:
         """In parts that stay in the cache; fresh memory for the whole would cost a fifth of a fast run."""
-        parts = (slice(row, row + 4096) for row in range(first, len(self.position), 4096))
-        return (
-            sum(np.abs(self.position[part] - self.reference[part]).sum() for part in parts)
-            / self.position[first:].size
+        metric, parts = metrics.RUNNING[name], range(first, len(self.position), 8192)
+        signals = self.position, self.reference, self.action
+        terms = (
+            metric.term(metrics.Sample(*(each[row : row + 8192] for each in signals), self.action_limit))
+            for row in parts
         )
+        totals = [each.max() if metric.peak else each.sum() * len(each) / each.size for each in terms]
+        return metric.of(np.array([max(totals) if metric.peak else sum(totals)]), len(self.position) - first)
 
-    mae = _metric(lambda run: run._mean_error(run.first))
-    rmse = _metric(lambda run: np.sqrt(np.square(run.error[run.first :]).mean()))
-    max_error = _metric(lambda run: np.abs(run.error[run.first :]).max())
-    steady_state_mae = _metric(lambda run: run._mean_error(run.settled))
+    mae = _metric(lambda run: run._running("mae", run.first))
+    rmse = _metric(lambda run: run._running("rmse", run.first))
+    max_error = _metric(lambda run: run._running("max_error", run.first))
+    steady_state_mae = _metric(lambda run: run._running("steady_state_mae", run.settled))
     lag = _metric(lambda run: metrics.lag(run.position, run.reference, run.dt, run.settled))
-    action_rms = _metric(lambda run: np.sqrt(np.square(run.action[run.first :]).mean()))
-    action_peak = _metric(lambda run: np.abs(run.action[run.first :]).max())
-    saturation = _metric(
-        lambda run: metrics.at_limit(run.action[run.first :], run.action_limit).any(axis=1).mean()
-    )
+    action_rms = _metric(lambda run: run._running("action_rms", run.first))
+    action_peak = _metric(lambda run: run._running("action_peak", run.first))
+    saturation = _metric(lambda run: run._running("saturation", run.first))
     overshoot = _metric(lambda run: run._step[0])
     settling_time = _metric(lambda run: run._step[1])
 

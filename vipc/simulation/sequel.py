@@ -15,9 +15,8 @@ from vipc.controllers.controller import Controller
 from vipc.controllers.translated import untranslated
 from vipc.envs import imperfections
 from vipc.references.eased import Eased
-from vipc.simulation.linked import bare_linear_env
+from vipc.simulation.driver import bare_plant, run_compiled, run_in_python
 from vipc.simulation.loops import tracking_env
-from vipc.simulation.paths import Episode, run_driven, run_in_python
 from vipc.simulation.stretch import Samples
 from vipc.wrappers.stack import PASSIVE, wrappers_of
 
@@ -72,33 +71,38 @@ class Sequel:
         told = inner.task.reference
         return isinstance(told, Eased) and (told.was_read or inner.observe_reference)
 
-    def advance(self, count: int) -> Samples:
-        inner, bare = self.env.unwrapped, bare_linear_env(self.env)
+    @property
+    def _is_compiled(self) -> bool:
+        return type(self.controller) is Controller and bare_plant(self.env) is not None
+
+    def advance(self, count: int, nudge: Array | None = None) -> Samples:
+        """`nudge` has a row for each sample. It joins the action at the plant, beneath any wrapper."""
+        inner = self.env.unwrapped
         joints = inner.task.joints
-        episode = Episode(np.empty((count, joints + inner.task.inputs)), np.empty((count, 0)))
+        rows = np.empty((count, joints + inner.task.inputs))
         with _users_code(), np.errstate(all="ignore"):
-            if bare and type(self.controller) is Controller:
+            if self._is_compiled:
                 references = inner.reference(inner.time + np.arange(count) * inner.dt) * np.ones(joints)
-                outcome = run_driven(bare, self.controller, self.observation, self.info, episode)
+                outcome = run_compiled(inner, self.controller, rows, nudge)
             else:
                 references = np.empty((count, joints))
+                if nudge is not None:
+                    step, added = inner.step, iter(nudge.repeat(self.repeat, axis=0))
+                    vars(inner)["step"] = lambda action: step(np.ravel(action) + next(added, 0.0))
                 outcome = run_in_python(
-                    self.env, self.controller, self.observation, self.info, episode, references
+                    self.env, self.controller, self.observation, self.info, rows, references
                 )
+                if nudge is not None:
+                    del vars(inner)["step"]
         if outcome.failed:
             raise RanAwayError
         if outcome.samples < count:  # a wrapper ends the episode
             raise CannotGoOnError
         self.observation, self.info = outcome.observation, outcome.info
-        return Samples(episode.samples[:, :joints], references, episode.samples[:, joints:])
+        return Samples(rows[:, :joints], references, rows[:, joints:])
 
     def advance_nudged(self, count: int, nudge: Array) -> Samples:
-        """Add `nudge`, row by row, to the action where it enters the plant, beneath any wrapper."""
-        inner, rows = self.env.unwrapped, iter(nudge.repeat(self.repeat, axis=0))
-        step = inner.step
-        vars(inner)["step"] = lambda action: step(np.ravel(action) + next(rows, 0.0))
-        nudged = self.advance(len(nudge))
-        del vars(inner)["step"]
+        nudged = self.advance(len(nudge), nudge)
         return nudged.followed_by(self.advance(count - len(nudge))) if count > len(nudge) else nudged
 
     def close(self) -> None:

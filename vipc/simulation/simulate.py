@@ -17,12 +17,9 @@ from vipc.envs.linear import LinearEnv
 from vipc.errors import InputError
 from vipc.models.nonlinear import NonlinearModel
 from vipc.models.task import Task
-from vipc.numerics.program import Program
-from vipc.numerics.system import System
-from vipc.references.grid import sample_grid
-from vipc.simulation.linked import LINKED_BLOCK, bare_linear_env, link
+from vipc.references.grid import LONG_BLOCK, sample_grid
+from vipc.simulation.driver import bare_plant, run_compiled, run_in_python
 from vipc.simulation.loops import check_fit, episode_steps, tracking_env
-from vipc.simulation.paths import Episode, run_driven, run_in_python, run_linked
 from vipc.simulation.run import Run
 from vipc.simulation.sequel import Ending, Sequel
 from vipc.simulation.stretch import Samples
@@ -31,7 +28,7 @@ from vipc.simulation.verdict import Poles, poles_of, verdict
 from vipc.wrappers.stack import FAITHFUL, is_plain_loop, refusal, wrappers_of
 
 # A loop that is known to be unstable runs only long enough to be drawn.
-UNSTABLE_STEPS = {True: 100_000, False: 2_000}
+UNSTABLE_STEPS = {True: 100_000, False: 2_000}  # by whether it is linear and compiled
 
 
 class _Pairing(NamedTuple):
@@ -40,23 +37,18 @@ class _Pairing(NamedTuple):
     env: weakref.ref[TrackingEnv]
     steps: int
     poles: Poles
-    linked: tuple[System, Program] | None
 
 
 _pairings: weakref.WeakKeyDictionary[Controller, _Pairing] = weakref.WeakKeyDictionary()
 
 
-def _pair(env: TrackingEnv, controller: Controller, steps: int) -> _Pairing:
+def _poles(env: TrackingEnv, controller: Controller, steps: int) -> Poles:
     known = _pairings.get(controller)
     if known is None or known.env() is not env or known.steps != steps or _may_change(env, controller):
-        linked = None
-        if isinstance(env, LinearEnv) and controller.design.is_linear:
-            system = link(env, controller.design)
-            linked = system, Program(system, ["position", "applied"])
         known = _pairings[controller] = _Pairing(
-            weakref.ref(env), steps, poles_of(env, controller.design, steps), linked
+            weakref.ref(env), steps, poles_of(env, controller.design, steps)
         )
-    return known
+    return known.poles
 
 
 def _may_change(env: TrackingEnv, controller: Controller) -> bool:
@@ -102,43 +94,37 @@ def trial(
     if isinstance(getattr(controller, "task", None), Task):
         check_fit(inner, controller.task, sizes=is_from_task(controller) or is_plain_loop(env))
     joints, steps = inner.task.joints, episode_steps(env)
-    bare = bare_linear_env(env) if built_in else None
+    bare = bare_plant(env) if type(controller) is Controller else None
+    observation, info = env.reset(seed=None if seed is None else integer("seed", seed, 0, 2**63))
+    controller.reset()
     # Under most wrappers, the poles would be those of another loop.
-    pairing = _pair(inner, controller, steps) if built_in and is_plain_loop(env) else None
-    poles, linked = (pairing.poles, pairing.linked) if pairing else (Poles(), None)
+    poles = _poles(inner, controller, steps) if built_in and is_plain_loop(env) else Poles()
     steps = int(min(steps, longest)) if poles.exact else steps
-    widths = (joints + inner.task.inputs, len(controller.stepper.outgoing) if record else 0)
+    widths = (joints + inner.task.inputs, len(controller.shown()) if record else 0)
     if steps * (sum(widths) + joints) > limits.RECORDED_VALUES:
         raise InputError(
             f"{steps:,} steps would record more than {limits.RECORDED_VALUES:,} values. "
             "Shorten the duration, or use sweep, which keeps only running sums."
         )
-    length = min(steps, UNSTABLE_STEPS[bare is not None]) if poles.unstable else steps
-    samples, trace = (np.empty((steps, width)) for width in widths)
-    episode = Episode(samples[:length], trace[:length])
-    observation, info = env.reset(seed=None if seed is None else integer("seed", seed, 0, 2**63))
-    controller.reset()
-    pending = bool(bare and linked and not record and seed is not None)  # a sequel must be able to repeat it
+    length = min(steps, UNSTABLE_STEPS[isinstance(bare, LinearEnv)]) if poles.unstable else steps
+    rows = np.empty((steps, sum(widths)))
     if bare is None:
         references = np.empty((steps, joints))
         done, failed, observation, info = run_in_python(
-            env, controller, observation, info, episode, references
+            env, controller, observation, info, rows[:length], references
         )
         if not failed:
             _check_clock(env, done * inner.dt, inner.dt)
         if not failed and not poles.unstable:  # a wrapper may have ended the episode early
-            samples, trace, references = samples[:done], trace[:done], references[:done]
+            rows, references = rows[:done], references[:done]
         references[done:] = _reference(inner, len(references))[done:] if done < len(references) else 0
-    elif linked and pending:
-        references = _reference(inner, steps)
-        done = run_linked(bare, controller, *linked, observation[: inner.task.outputs], episode.samples)
     else:
         references = _reference(inner, steps)
-        done, _, observation, info = run_driven(bare, controller, observation, info, episode)
-    samples[done:] = trace[done:] = np.nan
-    motion = Samples(samples[:, :joints], references, samples[:, joints:])
+        done, _, observation, info = run_compiled(bare, controller, rows[:length])
+    rows[done:] = np.nan
+    motion = Samples(rows[:, :joints], references, rows[:, joints : widths[0]])
     loop = Sequel(env, controller, observation, info, round(inner.dt / env.unwrapped.dt))
-    ending = Ending(loop, len(samples), seed, reached=not pending)
+    ending = Ending(loop, len(rows), seed)
     reason = verdict(motion, poles, ending)
     if bare is None and failed and (suspects := _unknown_wrappers(env)):
         reason += (
@@ -151,7 +137,7 @@ def trial(
         *motion,
         inner.world.action_limit.copy(),
         inner.reference,
-        controller.design.describe(trace) if record else None,
+        controller.describe(rows[:, widths[0] :]) if record else None,
     )
     return Trial(run, poles, ending)
 
@@ -171,7 +157,7 @@ def _check_clock(env: Any, expected: float, dt: float) -> None:
 
 def _reference(env: TrackingEnv, steps: int) -> Array:
     values = np.empty((steps, env.task.joints))
-    for first in range(0, steps, LINKED_BLOCK):
-        block = values[first : first + LINKED_BLOCK]
+    for first in range(0, steps, LONG_BLOCK):
+        block = values[first : first + LONG_BLOCK]
         block[:] = sample_grid(env.reference, env.dt, first, len(block))[0].T
     return values

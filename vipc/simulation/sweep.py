@@ -2,7 +2,7 @@
 
 import copy
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -10,15 +10,16 @@ import numpy as np
 
 from vipc import limits
 from vipc.checks import Array, integer
-from vipc.controllers.design import Recipe
+from vipc.controllers.design import ControllerType, Design
 from vipc.controllers.registry import build, fitted, resolve
-from vipc.controllers.settings import Batch
+from vipc.envs.base import TrackingEnv
 from vipc.errors import DesignError, InputError, unknown
 from vipc.models.task import Task
-from vipc.simulation.batch import IN_LANES, run_batch
+from vipc.numerics.packing import Packed
+from vipc.simulation.driver import bare_plant
 from vipc.simulation.effort import EffortMeter
-from vipc.simulation.linked import bare_linear_env
-from vipc.simulation.loops import task_for, tracking_env
+from vipc.simulation.lanes import IN_LANES, run_in_lanes, takes_lanes
+from vipc.simulation.loops import on_compiled_physics, task_for, tracking_env
 from vipc.simulation.metrics import METRICS, first_sample
 from vipc.simulation.run import scored_start
 from vipc.simulation.simulate import simulate
@@ -73,6 +74,8 @@ def sweep(
 ) -> Sweep:
     """Simulate every combination of the values in `grid`, all on the same noise.
 
+    An arm runs on its compiled physics.
+
     Args:
         controller: as for `make_controller`; `settings` are passed to every run.
         metrics: names from `Run`, or "effort".
@@ -95,9 +98,9 @@ def sweep(
             f"The grid has {math.prod(shape):,} points, and the limit is {limits.GRID:,}. Split it."
         )
     indices = dict(zip(grid, np.indices(shape).reshape(len(shape), -1), strict=True))
-    with one_blas_thread():
+    with one_blas_thread(), on_compiled_physics(env) as compiled:
         scores, refusals = score_settings(
-            env,
+            compiled,
             controller,
             {name: (grid[name], indices[name]) for name in grid},
             settings,
@@ -142,32 +145,16 @@ def score_settings(
     def settings_of(run: int) -> dict[str, Any]:
         return {**fixed, **{key: values[indices[run]] for key, (values, indices) in choices.items()}}
 
-    bare = bare_linear_env(env)
-    if bare and isinstance(maker, Recipe) and set(metrics) <= set(IN_LANES):
-        size = bare.plant.states + bare.world.sensor_delay + bare.world.action_delay
-        waiting = _batches(maker, choices, runs, size)
-        while waiting:
-            group, numeric = waiting.pop()
-            common = settings_of(group[0])
-            if not maker.takes_batch(common):
-                continue
-            try:
-                design = maker.design(
-                    name, task, common | {key: Batch(values) for key, values in numeric.items()}
-                )[0]
-            except DesignError:  # halve the batch until the points without a design stand alone
-                halves = np.array_split(np.arange(len(group)), 2) if len(group) > 1 else []
-                waiting += [
-                    (group[half], {key: values[half] for key, values in numeric.items()}) for half in halves
-                ]
-                continue
-            if design.is_linear:
-                found, singly[group] = run_batch(bare, design, len(group), seed, metrics, first)
-                for metric in metrics:
-                    scores[metric][group] = found[metric]
+    bare = bare_plant(env)
+    compiled = bare is not None and bare.is_compiled and isinstance(maker, ControllerType)
+    if bare and compiled and isinstance(maker, ControllerType) and set(metrics) <= set(IN_LANES):
+        for group, design in _designs(bare, name, maker, task, choices, runs, settings_of):
+            found, singly[group] = run_in_lanes(bare, design, seed, metrics, first)
+            for metric in metrics:
+                scores[metric][group] = found[metric]
 
     def run_singly(runs: Array) -> None:
-        own = copy.deepcopy(bare) if bare else env
+        own = copy.deepcopy(bare) if compiled else env
         meter = EffortMeter(tracking_env(own))
         for run in runs.tolist():
             try:
@@ -180,19 +167,47 @@ def score_settings(
                 scores[metric][run] = meter(result) if metric == "effort" else getattr(result, metric)
 
     left = np.flatnonzero(singly)
-    compiled = bare is not None and isinstance(maker, Recipe)
     in_threads(run_singly, np.array_split(left, min(len(left), 8) if compiled else 1) if len(left) else [])
     return scores, refusals
 
 
+def _designs(
+    env: TrackingEnv,
+    name: str,
+    kind: ControllerType,
+    task: Task,
+    choices: Choices,
+    runs: int,
+    settings_of: Callable[[int], dict[str, Any]],
+) -> Iterator[tuple[Array, Design]]:
+    """Groups of runs that can share lanes, each with its batch of designs. Runs without one are left out."""
+    size = task.plant.states + task.outputs * env.world.sensor_delay + task.inputs * env.world.action_delay
+    for group, numeric in _batches(kind, choices, runs, size):
+        singles: dict[str, list[tuple[int, Design]]] = {}
+        for index, run in enumerate(group.tolist()):
+            try:
+                single = kind.design(name, task, given := settings_of(run))[0]
+            except DesignError:
+                continue
+            if not takes_lanes(env, single):
+                break
+            if not index and (batch := kind.batch_like(single, name, given, numeric, len(group))):
+                yield group, batch
+                break
+            singles.setdefault(Packed(single.law).fingerprint, []).append((run, single))
+        for alike in singles.values():
+            members, designs = zip(*alike, strict=True)
+            yield np.array(members), designs[0].batch([each.law for each in designs])
+
+
 def _batches(
-    recipe: Recipe, choices: Choices, runs: int, states: int
+    controller: ControllerType, choices: Choices, runs: int, states: int
 ) -> list[tuple[Array, dict[str, Array]]]:
     """Runs that share their equations, with each one's values of the settings that are plain numbers."""
     numeric = {}
     for name, (values, _) in choices.items():
         same_shape = isinstance(values, np.ndarray) or len({np.shape(value) for value in values}) == 1
-        if name in recipe.settings and not recipe.settings[name].structural and same_shape:
+        if name in controller.settings and not controller.settings[name].structural and same_shape:
             numeric[name] = np.asarray(values)
     numeric = {name: values for name, values in numeric.items() if values.dtype.kind in "iuf"}
     kind = np.zeros(runs, np.int64)

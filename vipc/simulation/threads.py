@@ -40,12 +40,15 @@ def exclusive(function: Callable[P, T]) -> Callable[P, T]:
     return in_turn
 
 
+def cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
 def in_threads(function: Callable[..., Any], items: Sequence[Any]) -> list[Any]:
-    """Kernels release the GIL. Threads, unlike OpenMP, leave the process safe to fork."""
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-    if min(cores, len(items)) < 2:
+    """Compiled steps release the GIL. Threads, unlike OpenMP, leave the process safe to fork."""
+    if min(cores(), len(items)) < 2:
         return [function(item) for item in items]
-    with ThreadPoolExecutor(cores) as pool:
+    with ThreadPoolExecutor(cores()) as pool:
         return list(pool.map(function, items))
 
 

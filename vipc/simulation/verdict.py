@@ -19,7 +19,7 @@ import numpy as np
 from vipc.controllers.design import Design
 from vipc.envs.base import TrackingEnv
 from vipc.envs.linear import LinearEnv
-from vipc.numerics.system import UNIT_CIRCLE
+from vipc.numerics.state_space import UNIT_CIRCLE
 from vipc.simulation.effort import is_feasible
 from vipc.simulation.loops import linear_loops
 from vipc.simulation.metrics import at_limit
@@ -52,19 +52,18 @@ class Poles(NamedTuple):
         return f"the closed loop has a pole at |z| = {self.radius:.7g}, which doubles in {doubling:.3g} s"
 
 
-def poles_of(
-    env: TrackingEnv, design: Design, steps: int, radius_of: Callable[[Any], Any] | None = None
-) -> Poles:
+def poles_of(env: TrackingEnv, design: Design, steps: int) -> Poles:
     """Of the loop as it is after `steps` samples. A controller that learns has none that hold throughout."""
     loops = [] if "learning" in design.uses else list(linear_loops(env, design, at=(steps - 1) * env.dt))
     if not loops:
         return Poles()
-    forms = [loop.system.state_space(["position"]) for loop in loops]
-    radii = np.array([radius_of(form) if radius_of else form.radius() for form in forms])
+    radii = np.array([loop.form.radius() for loop in loops])
     exact = loops[0].motion is None
     # A nonlinear plant may pass a mildly unstable pose unharmed, so all poses must agree, and clearly.
     growing = UNIT_CIRCLE if exact else np.exp(1 / steps)
     growing = np.inf if env.world.coulomb.any() else growing  # friction, which poles leave out, may hold it
+    if not (design.is_linear or design.lookahead.nominal.accelerations):
+        growing = np.inf  # the beliefs of a nonlinear law may settle far from where it is linearized
     return Poles(radii.max(axis=0) < 2 - UNIT_CIRCLE, radii.min(axis=0) > growing, radii.min(axis=0), exact)
 
 

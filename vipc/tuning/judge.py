@@ -8,16 +8,17 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from vipc.analysis.frequency import Response
 from vipc.analysis.probed import probed_responses
-from vipc.analysis.report import linear_design, response_of
+from vipc.analysis.report import linear_design
 from vipc.checks import Array
-from vipc.controllers.design import Design, Recipe
+from vipc.controllers.design import ControllerType, Design
 from vipc.controllers.registry import build, fitted
-from vipc.controllers.settings import Batch, plain
+from vipc.controllers.settings import plain
 from vipc.errors import DesignError
 from vipc.models.task import Task
+from vipc.simulation.driver import bare_plant
 from vipc.simulation.effort import EffortMeter
-from vipc.simulation.linked import bare_linear_env
 from vipc.simulation.loops import linear_loops, tracking_env
 from vipc.simulation.sequel import Ending
 from vipc.simulation.simulate import trial
@@ -59,7 +60,8 @@ class Judge:
 
     @property
     def in_lanes(self) -> bool:
-        return self.has_poles and bare_linear_env(self.env) is not None and self.maker.takes_batch(self.fixed)
+        bare = bare_plant(self.env)
+        return self.has_poles and bare is not None and bare.is_compiled and self.maker.takes_batch(self.fixed)
 
     def __call__(self, candidates: Mapping[str, Array], bar: Bar) -> Scores:
         count = len(next(iter(candidates.values()))) if candidates else 1
@@ -78,7 +80,7 @@ class Judge:
             }
             metrics = ["effort", "saturation"]
             scores, _ = score_settings(
-                self.env, self.name, choices, self.fixed, self.seed, metrics, self.start, self.task
+                self.env, self.maker, choices, self.fixed, self.seed, metrics, self.start, self.task
             )
             mae[runs], effort[runs], saturation[runs] = (scores[name] for name in ("mae", *metrics))
         return Scores(mae, effort, saturation, peak, growth)
@@ -107,27 +109,26 @@ class Judge:
 
     def _linear(self, candidates: Mapping[str, Array], count: int) -> tuple[Array, Array]:
         """The sensitivity peak and the growth rate on the true plant; infinite without a design."""
-
-        def of_settings(settings: Mapping[str, Any], count: int) -> tuple[Array, Array]:
-            maker: Recipe = self.maker
-            return self._of_design(maker.design(self.name, self.task, {**self.fixed, **settings})[0], count)
-
-        if self.in_lanes and count > 1:
-            with suppress(DesignError):  # then find out which candidate has no design
-                return of_settings({key: Batch(values) for key, values in candidates.items()}, count)
+        maker: ControllerType = self.maker
         results = np.full((2, count), np.inf)
         for index in range(count):
+            given = {**self.fixed, **{key: values[index] for key, values in candidates.items()}}
             with suppress(DesignError):
-                results[:, index : index + 1] = of_settings(
-                    {key: values[index] for key, values in candidates.items()}, 1
-                )
+                single = maker.design(self.name, self.task, given)[0]
+                if (
+                    not index
+                    and count > 1
+                    and (batch := maker.batch_like(single, self.name, given, candidates, count))
+                ):
+                    return self._of_design(batch, count)
+                results[:, index : index + 1] = self._of_design(single, 1)
         return results[0], results[1]
 
     def _of_design(self, design: Design, count: int) -> tuple[Array, Array]:
         inner = tracking_env(self.env)
         peak, growth = np.full((2, count), np.nan)
         for loop in linear_loops(inner, design, POSES):
-            response = response_of(loop, inner.dt)
+            response = Response(loop.form, inner.dt)
             radius = np.abs(response.poles).max(axis=-1, initial=1e-300)
             growth = np.fmax(growth, np.log(radius) / inner.dt)
             peak = np.fmax(

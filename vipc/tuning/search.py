@@ -38,7 +38,7 @@ class Search:
             max_effort,
         )
         self.evaluations, self.default_mae, self.best = 0, np.inf, Candidate()
-        self.best_settings: dict[str, Any] = {}
+        self.leaders: list[tuple[Candidate, dict[str, Any]]] = []  # each best so far, with its settings
 
     def run(self, budget: int) -> Iterator[None]:
         """Try the present settings, then yield after each generation."""
@@ -71,15 +71,21 @@ class Search:
         excess = np.log(np.fmax(effort / self.max_effort, 1)) + margin
         return excess > 0, np.log(mae + 1e-300) + PENALTY * excess
 
+    def _margin(self, peak: Any) -> Any:
+        return np.log(np.fmax(np.where(np.isnan(peak), UNKNOWN_PEAK, peak) / self.max_sensitivity, 1))
+
+    def candidate(self, mae: float, effort: float, saturation: float, peak: float) -> Candidate:
+        beyond, cost = self._rank(mae, effort, self._margin(peak))
+        return Candidate(bool(beyond), *map(float, (cost, mae, effort, saturation, peak)))
+
     def _try(self, candidates: Mapping[str, Array]) -> Array:
         hopeless = HOPELESS * np.fmax(self.max_sensitivity, self.best.sensitivity_peak)
         bar = Bar(hopeless, lambda mae, effort: self._rank(mae, effort) < self.best[:2])
         scores = self.judge(candidates, bar)
         self.evaluations += len(scores.mae)
         with np.errstate(all="ignore"):
-            peak = np.where(np.isnan(scores.sensitivity_peak), UNKNOWN_PEAK, scores.sensitivity_peak)
-            margin = np.log(np.fmax(peak / self.max_sensitivity, 1))
-            beyond, costs = self._rank(scores.mae, scores.effort, margin)
+            margin = self._margin(scores.sensitivity_peak)
+            costs = self._rank(scores.mae, scores.effort, margin)[1]
             # Without a run, the margin or the growth rate still shows the way.
             blind = np.where(
                 scores.growth_rate > 0,
@@ -87,9 +93,10 @@ class Search:
                 1e3 + margin,
             )
         for index in np.flatnonzero(np.isfinite(scores.mae)):
-            values = (costs, scores.mae, scores.effort, scores.saturation, scores.sensitivity_peak)
-            candidate = Candidate(bool(beyond[index]), *(float(each[index]) for each in values))
+            candidate = self.candidate(*(each[index] for each in scores[:4]))
             if candidate[:2] < self.best[:2]:
                 self.best = candidate
-                self.best_settings = {key: plain(column[index]) for key, column in candidates.items()}
+                self.leaders.append(
+                    (candidate, {key: plain(column[index]) for key, column in candidates.items()})
+                )
         return np.where(np.isfinite(costs), costs, np.minimum(blind, 1e4))

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from vipc.checks import Array, numbers
-from vipc.controllers.design import Recipe
+from vipc.controllers.design import ControllerType
 from vipc.errors import InputError
 
 
@@ -43,12 +43,18 @@ def search_space(name: str, maker: Any, controller: Any, fixed: Mapping[str, Any
     """Built-ins search around their present settings. A plug-in declares `ranges`,
     or its numeric defaults are scaled.
     """
-    if isinstance(maker, Recipe):
+    if isinstance(maker, ControllerType):
         axes = {
             key: Axis(np.asarray(value), *search, 1.0)
             for key, value in controller.settings.items()
             if (search := maker.settings[key].search) and np.isfinite(value).all() and np.any(value)
         }
+        for key, value in controller.settings.items():
+            if (bounds := maker.settings[key].bounds) and np.isfinite(value).all():
+                size = float(np.mean(value))  # a list is scaled as a whole
+                axes[key] = Axis(
+                    np.asarray(value) / size if size else np.ones(np.shape(value)), *bounds, size
+                )
     else:
         defaults = {
             key: each.default

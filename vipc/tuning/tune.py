@@ -15,23 +15,25 @@ from rich.progress import Progress
 from vipc import limits
 from vipc.analysis.report import linear_design
 from vipc.checks import integer, number
-from vipc.controllers.design import Recipe
+from vipc.controllers.design import ControllerType
 from vipc.controllers.registry import build, fitted, resolve
 from vipc.envs.base import TrackingEnv
 from vipc.envs.linear import LinearEnv
 from vipc.errors import DesignError, VipcError
 from vipc.references.retimed import Retimed
-from vipc.simulation.loops import task_for, tracking_env
+from vipc.simulation.effort import EffortMeter
+from vipc.simulation.loops import on_compiled_physics, task_for, tracking_env
 from vipc.simulation.simulate import simulate
 from vipc.simulation.threads import exclusive, one_blas_thread
 from vipc.tuning.judge import Judge
-from vipc.tuning.search import Search
+from vipc.tuning.search import Candidate, Search
 from vipc.tuning.space import required_settings, search_space
 from vipc.wrappers.stack import rewrapped
 
 OnProgress = Callable[[int, int, float], None]
 
 HELD_OUT_SPEEDS = (0.8, 1.25)
+CONFIRMED = 8  # the most leaders of a search to try on an arm's own physics
 
 
 @dataclass(frozen=True)
@@ -61,15 +63,13 @@ class Tuning:
 
 
 def default_budget(env: Any) -> int:
-    """The same for every controller. Where physics runs outside compiled code,
-    it is about two minutes' worth.
-    """
+    """The same for every controller. It is less for long runs on a nonlinear plant, and for slow physics."""
     inner = tracking_env(env)
-    return (
-        1280
-        if isinstance(inner, LinearEnv)
-        else int(np.clip(8e6 / max(inner.steps, inner.duration * 1000), 60, 1280))
-    )
+    if isinstance(inner, LinearEnv):
+        return 1280
+    with on_compiled_physics(env) as quickest:
+        steps = 4e7 if tracking_env(quickest).is_compiled else 8e6
+    return int(np.clip(steps / max(inner.steps, inner.duration * 1000), 60, 1280))
 
 
 @exclusive
@@ -89,7 +89,8 @@ def tune(
 
     If no setting meets the limits, the nearest stable one is returned with a warning and
     `within_limits` false. If none is stable, a `DesignError` is raised. Ctrl-C ends the search
-    and keeps the best so far.
+    and keeps the best so far. An arm is searched on its compiled physics, and the result is confirmed
+    and scored on its own.
 
     Args:
         name: as for `make_controller`. The search starts from a settings file's values.
@@ -112,15 +113,16 @@ def tune(
     ]
     given = required_settings(maker) | stored | fixed
     untuned = build(name, maker, task, given)
-    given = (untuned.units if isinstance(maker, Recipe) else {}) | given
-    has_poles = isinstance(maker, Recipe) and linear_design(env, untuned) is not None
-    search = Search(
-        Judge(env, task, name, maker, given, seed, start, has_poles),
-        search_space(name, maker, untuned, fixed),
-        *bounds,
-    )
+    given = (untuned.units if isinstance(maker, ControllerType) else {}) | given
+    has_poles = isinstance(maker, ControllerType) and linear_design(env, untuned) is not None
     interrupted = False
-    with _reporting(progress, name, budget) as report, one_blas_thread():
+    with (
+        _reporting(progress, name, budget) as report,
+        one_blas_thread(),
+        on_compiled_physics(env) as quickest,
+    ):
+        judge = Judge(quickest, task, name, maker, given, seed, start, has_poles)
+        search = Search(judge, search_space(name, maker, untuned, fixed), *bounds)
         try:
             for _ in search.run(budget):
                 report(search.evaluations, budget, search.best.mae)
@@ -128,7 +130,13 @@ def tune(
             if not np.isfinite(search.best.mae):
                 raise
             interrupted = True
-    mae, effort, peak = search.best.mae, search.best.effort, search.best.sensitivity_peak
+    best, found = search.leaders[-1] if search.leaders else (search.best, {})
+    default_mae = search.default_mae
+    if quickest is not env and search.leaders:
+        best, found, default_mae = _confirmed(
+            env, search, lambda more: build(name, maker, task, given | more)
+        )
+    mae, effort, peak = best.mae, best.effort, best.sensitivity_peak
     if not np.isfinite(mae):
         raise DesignError(
             f"None of the {search.evaluations} settings of {name} that were tried is stable on this plant. "
@@ -137,10 +145,10 @@ def tune(
     tuning = Tuning(
         mae,
         effort,
-        search.best.saturation,
+        best.saturation,
         peak,
-        not search.best.beyond_limits,
-        search.default_mae,
+        not best.beyond_limits,
+        default_mae,
         search.evaluations,
         budget,
         seed,
@@ -153,7 +161,7 @@ def tune(
             f"(limit {max_sensitivity:g}) and an effort of {effort:.3g} (limit {max_effort:g}).",
             stacklevel=3,
         )
-    tuned = given | search.best_settings
+    tuned = given | found
     with suppress(KeyboardInterrupt):
         if not interrupted:
             held_out = _held_out(
@@ -168,6 +176,23 @@ def tune(
     with suppress(AttributeError):
         controller.tuning = tuning
     return fitted(controller, env)
+
+
+def _confirmed(env: Any, search: Search, make: Callable[..., Any]) -> tuple[Candidate, dict[str, Any], float]:
+    """The last leader of a search that holds on `env` too, and the present settings' MAE; both there."""
+    meter, judge = EffortMeter(tracking_env(env)), search.judge
+
+    def scored(leader: Candidate, settings: dict[str, Any]) -> tuple[Candidate, dict[str, Any]]:
+        run = simulate(env, fitted(make(settings), env), judge.seed).after(judge.start)
+        return search.candidate(run.mae, meter(run), run.saturation, leader.sensitivity_peak), settings
+
+    tried = [scored(*search.leaders[0])] if not search.leaders[0][1] else []
+    default_mae = tried[0][0].mae if tried else np.inf
+    for leader, settings in reversed(search.leaders[len(tried) :][-CONFIRMED:]):
+        tried.append(scored(leader, settings))
+        if np.isfinite(tried[-1][0].mae) and tried[-1][0].beyond_limits <= leader.beyond_limits:
+            break
+    return *min(tried, key=lambda each: each[0][:2]), default_mae
 
 
 def _held_out(

@@ -61,9 +61,13 @@ class ArmPhysics(NamedTuple):
     def _uncompensated_weight(self, q: Any, payload: Any) -> Any:
         """Under gravity compensation the simulator has no gravity, so an unknown payload's enters here."""
         rest = np.zeros(len(q))
-        return self.dynamics.rigid_force(payload[0], q, rest, rest) if self.dynamics.tree.compensated else rest
+        return (
+            self.dynamics.rigid_force(payload[0], q, rest, rest) if self.dynamics.tree.compensated else rest
+        )
 
-    def _velocity(self, q: Any, v: Any, force: Any, payload: Any, grip: Any, friction: Any) -> tuple[Any, Any]:
+    def _velocity(
+        self, q: Any, v: Any, force: Any, payload: Any, grip: Any, friction: Any
+    ) -> tuple[Any, Any]:
         """The next velocity, and the force of damping and friction on the way there. Updates `friction`."""
         h, mass, drag = self.step, variable(self.dynamics.mass(payload, q, v)), variable(self.damping)
 

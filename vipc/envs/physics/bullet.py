@@ -31,7 +31,9 @@ class Bullet(Outside):
             arm = self._placed(values[n], arguments[n + 1 :])
         api, body, joints, client = arm.api, arm.body, arm.joints, arm.client
         # A torque lasts for one physics step only.
-        api.setJointMotorControlArray(body, joints, api.TORQUE_CONTROL, forces=values[:n], physicsClientId=client)
+        api.setJointMotorControlArray(
+            body, joints, api.TORQUE_CONTROL, forces=values[:n], physicsClientId=client
+        )
         api.stepSimulation(client)
         positions, velocities, _, _ = zip(*api.getJointStates(body, joints, client))  # noqa: B905
         self._held = [values[n], *positions, *velocities]

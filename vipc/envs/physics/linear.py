@@ -33,7 +33,10 @@ class LinearPhysics(NamedTuple):
     def move(self, body: Body, force: Any, grip: Any, given: Any) -> tuple[Body, Any]:
         _, A, B = self.plants[0]
         for heavier in self.plants[1:]:
-            A, B = (np.where(given.payload[0] > heavier.payload, *each) for each in ((heavier.A, A), (heavier.B, B)))
+            A, B = (
+                np.where(given.payload[0] > heavier.payload, *each)
+                for each in ((heavier.A, A), (heavier.B, B))
+            )
         state, friction = A @ body.state + B @ force, body.friction
         if grip is not None:
             friction = restrain(self.velocity @ state, self.velocity @ B, friction, grip)

@@ -17,7 +17,7 @@ from vipc.generalized.tuning.quasi_newton import minimize
 from vipc.numerics import extended as xp
 from vipc.numerics.continuous import ContinuousSystem
 from vipc.numerics.matrices import symmetric_power
-from vipc.numerics.system import places
+from vipc.numerics.packing import places
 
 _DAMPING = 1e-4
 

@@ -12,8 +12,8 @@ from vipc.generalized.tuning.affine import AffineCost, Gain, Leak
 from vipc.generalized.tuning.single_belief import is_instant
 from vipc.numerics import extended as xp
 from vipc.numerics.continuous import ContinuousSystem, settled
-from vipc.numerics.signals import Signal, symbol
-from vipc.numerics.system import places
+from vipc.numerics.linear_map import LinearMap, symbol
+from vipc.numerics.packing import places
 
 JITTER = 1e-15  # about nine times the largest relative error of rounding to float64
 TOLERANCE = 2e-3  # the relative change of cost that jitter may cause
@@ -118,5 +118,5 @@ def _jittered(descent: Descent, rng: np.random.Generator) -> Descent:
 
     drift, rate, gradient = descent
     return Descent(
-        drift, jitter(rate), Signal(gradient.size, {key: jitter(m) for key, m in gradient.terms.items()})
+        drift, jitter(rate), LinearMap(gradient.size, {key: jitter(m) for key, m in gradient.terms.items()})
     )

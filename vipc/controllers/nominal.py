@@ -1,4 +1,4 @@
-"""The linear plant that a controller is designed on, and the defaults that follow from a task."""
+"""The linear plant that a controller is designed on."""
 
 from functools import cached_property
 
@@ -7,15 +7,12 @@ import numpy as np
 from vipc.checks import Array
 from vipc.errors import DesignError
 from vipc.models.mechanical import MechanicalModel, second_order
-from vipc.models.scales import start_offset
-from vipc.models.targets import Targets
 from vipc.models.task import Task
 
-LINEAR_RANGE = 0.01  # by default an error of this share of the job's size asks for the whole action limit
 STEP_SHARE = 0.1  # the largest default bandwidth times dt
 
 
-class Frame:
+class NominalModel:
     """The task's plant driven by forces, or, with `accelerations`, one double integrator per joint.
 
     The second is exact for a mechanical model whose inverse dynamics turn the acceleration into
@@ -24,12 +21,11 @@ class Frame:
 
     def __init__(self, task: Task, accelerations: bool = False) -> None:
         self.task, self.accelerations = task, accelerations
-        self.plant, self.limit = task.plant, task.action_limit
+        self.plant = task.plant
         self.scales, self.force_noise = task.scales, task.force_noise
         if accelerations:
             zero = np.zeros((task.joints, task.joints))
             self.plant = second_order(zero, zero, np.eye(task.joints)).discretize(task.dt)
-            self.limit = np.full(task.joints, np.inf)
             mass = self.mass
             # One value for all: filters of different speeds would mix the joints' loops through the
             # mass matrix, and lose most of their margin.
@@ -44,17 +40,14 @@ class Frame:
             self.force_noise = np.linalg.norm(np.linalg.inv(mass) * task.force_noise, axis=1)
 
     @classmethod
-    def of_model(cls, task: Task) -> "Frame":
-        """The frame in which the task's model is linear."""
+    def of_model(cls, task: Task) -> "NominalModel":
+        """The one in which the task's model is linear."""
         return cls(task, isinstance(task.model, MechanicalModel) and not task.model.is_linear)
 
-    @cached_property
-    def targets(self) -> Targets:
-        second_order = self.task.impedance is not None
-        fastest = 0.0 if second_order else default_bandwidth(self.task).max() / 3
-        targets = Targets(self.plant, self.scales, second_order, fastest)
-        targets.check(self.task.reference)
-        return targets
+    @property
+    def is_linear(self) -> bool:
+        """Whether a linear law on this plant is linear in the forces too."""
+        return not (self.accelerations and self.task.mechanics and not self.task.mechanics.is_linear)
 
     @cached_property
     def usual_states(self) -> Array:
@@ -93,48 +86,3 @@ def mechanical(task: Task, controller: str) -> tuple[Array, Array, Array]:
             f"measured. {task.model} is not one. Use lqg, predictive, planning or pid."
         )
     return found
-
-
-def _linear_range(task: Task, bandwidths: Array) -> Array:
-    """The error that may ask for the whole limit.
-
-    Under an eighth of a jump, the plant could not brake in time. A start that lies further off than the
-    reference is large counts as a jump by the difference, and a live target may jump by the whole job.
-    """
-    size, jump = task.scales.size, task.extent.jump
-    jump = np.maximum(
-        size if task.reference.live else jump, start_offset(task, bandwidths) - task.extent.size
-    )
-    return np.maximum(LINEAR_RANGE * size, jump / 8)
-
-
-def default_bandwidth(task: Task) -> Array:
-    """Per joint, the fastest response that the time step, known delays, action limit and noise allow."""
-    fastest = STEP_SHARE / task.dt * 2.5 / (2.5 + task.sensor_delay + task.action_delay)
-    candidates, scales = fastest * 0.5 ** np.arange(0, 16, 0.5), task.scales
-    reach = np.linalg.norm(task.plant.gain(candidates)[:, task.tracked] * scales.authority, axis=-1)
-    if not reach.any(axis=0).all():
-        output = task.tracked[int(np.argmin(reach.any(axis=0)))]
-        raise DesignError(
-            f"No input acts on the tracked output {output}. Check B and C, or track another output."
-        )
-    noise = task.measurement_noise[task.tracked]
-    if task.impedance is not None:
-        velocity_noise = (task.measurement_noise * np.abs(task.motion_units))[task.untracked]
-        noise = noise + 2 * velocity_noise / candidates[:, None]
-    usable = _linear_range(task, candidates)
-    if task.impedance is None:
-        # Where the gain falls faster than a mass's, a saturated loop does not recover, so it gets more room.
-        order = np.maximum.accumulate(np.gradient(np.log(reach + 1e-300), axis=0) / np.log(2**0.5))
-        usable = np.maximum(
-            usable, scales.size * LINEAR_RANGE ** np.clip(3 / np.maximum(order, 2) - 0.5, 0.1, 1)
-        )
-    load = np.log(np.maximum(usable, 30 * noise) / np.maximum(reach, 1e-300))
-    # Where even slow motion takes more than the limit, settle for twice the least load.
-    allowed = np.maximum(0, load.min(axis=0) + np.log(2))
-    bandwidths = []
-    for loads, most in zip(load.T, allowed, strict=True):
-        index = int(np.argmax(loads <= most))
-        near = [index, max(index - 1, 0)]
-        bandwidths.append(np.exp(np.interp(most, loads[near], np.log(candidates[near]))))
-    return np.array(bandwidths)

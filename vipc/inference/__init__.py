@@ -1,0 +1,1 @@
+"""Free energies, and what derives from them: beliefs, plans and learning."""

@@ -20,17 +20,13 @@ SPRING = "vipc/MassSpringDamper-v0"
 
 
 def one_run(name: str, count: int) -> Row:
-    """Each turn has a new pair of controller and environment, which `simulate` must link and check first."""
+    """Each turn has a new pair of controller and environment, which `simulate` must check first."""
     env = gym.make(SPRING, action_limit=1e3)
     controller = vipc.make_controller(name, env)
     loop, run = vipc.export(controller, env), vipc.simulate(env, controller)
-    rows = controller.design.rows
-    table = np.zeros((max(place.stop for place in rows.values()), len(run.time)))
-    controller.design.feed.fill(table, rows, 0, len(run.time))
+    signals = controller.design.inputs(0, len(run.time))
     known = {
-        f"{name}[{index}]": values
-        for name, place in rows.items()
-        for index, values in enumerate(table[place])
+        f"{name}[{index}]": values for name, rows in signals.items() for index, values in enumerate(rows.T)
     }
     inputs = np.array([known.get(label, 0 * run.time) for label in loop.input_labels])
     assert np.allclose(

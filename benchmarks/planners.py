@@ -29,7 +29,7 @@ class Problem:
         self.controller = controller = vipc.make_controller("planning", self.env, horizon=horizon)
         self.A, self.B = controller.task.plant.A, controller.task.plant.B
         self.Q, self.final = (np.array(controller.settings[f"{name}_precision"]) for name in ("path", "goal"))
-        targets = controller.design.feed.targets.along(controller.task.reference, 0, STEPS + horizon + 1)
+        targets = controller.design.lookahead.targets.along(controller.task.reference, 0, STEPS + horizon + 1)
         self.states, self.actions = targets[:2], targets[2:]
 
     def run(self, make: Callable[["Problem"], Call], repeats: int = 5) -> tuple[float, float]:

@@ -8,7 +8,7 @@ import inputs
 import scaling
 from timing import print_table, readable
 
-BESIDE_PEERS = ("peers", "planners", "commands")
+BESIDE_PEERS = ("peers", "arms", "dense", "planners", "commands")
 ALONE = {
     "interfaces": scaling.print_interfaces,
     "growth": scaling.print_growth,
@@ -17,7 +17,9 @@ ALONE = {
 
 
 def beside_peers(part: str) -> None:
-    if part == "peers" and hasattr(os, "sched_setaffinity"):  # a sweep would take all cores, and its peer one
+    if part != "commands" and hasattr(
+        os, "sched_setaffinity"
+    ):  # a sweep would take all cores, and its peer one
         cores = os.sched_getaffinity(0)
         os.sched_setaffinity(0, {min(cores)})
         try:

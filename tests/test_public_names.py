@@ -13,6 +13,6 @@ def test_every_public_name_resolves():
 def test_importing_registers_the_environments_and_loads_nothing_else():
     script = (
         "import sys, gymnasium, vipc; gymnasium.spec('vipc/MassSpringDamper-v0');"
-        "print([name for name in sys.modules if name.startswith(('vipc.', 'numba', 'scipy'))])"
+        "print([name for name in sys.modules if name.startswith(('vipc.', 'casadi', 'llvmlite', 'scipy'))])"
     )
     assert subprocess.check_output([sys.executable, "-c", script], text=True).strip() == "[]"

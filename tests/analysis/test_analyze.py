@@ -191,3 +191,41 @@ def test_the_map_agrees_with_a_sweep_and_everything_plots(spring, tmp_path):
     report = vipc.analyze(env, "lqg")
     for figure in (plots.bode(report), plots.poles(report), plots.stability(found)):
         figure.savefig(tmp_path / "figure.png", dpi=30)
+
+
+@pytest.mark.parametrize(
+    ("name", "settings"),
+    [
+        *(
+            (name, {})
+            for name in ("reactive", "predictive", "unbiased", "generalized", "pid", "computed-torque")
+        ),
+        ("planning", {"feedforward": False, "hold": False, "transition_precision": 1e5, "horizon": 7}),
+        ("planning", {"path_precision": [1e4, 10], "goal_precision": 1}),
+    ],
+)
+@pytest.mark.parametrize("linear", [True, False])
+def test_the_settled_error_is_that_of_a_long_run(name, settings, linear):
+    def pendulum(angle, rate, torque, mass):
+        return (torque - 0.3 * rate) / mass - 4 * np.sin(angle)
+
+    plant = {"mass": 1.3, "nominal": {"mass": 1}, "damping": 1}
+    if not linear:
+        plant = {
+            "model": vipc.NonlinearModel(pendulum, 1, {"mass": 1.3}),
+            "nominal": {"mass": 1},
+            "action_limit": 50,
+        }
+    short, long = (
+        vipc.make_env(
+            "mass-spring-damper" if linear else "vipc/NonlinearSystem-v0",
+            **plant,
+            dt=0.01,
+            reference="sin(2t)",
+            duration=duration,
+        )
+        for duration in (5, 600)
+    )
+    controller = vipc.make_controller(name, short, **settings)
+    expected = vipc.simulate(long, controller).steady_state_mae
+    assert vipc.analyze(short, controller).steady_state_mae == pytest.approx(expected, rel=0.003)

@@ -56,9 +56,9 @@ def imported_by(*arguments):
 
 
 def test_help_and_compare_load_only_what_they_need():
-    assert not imported_by("--help") & {"numba", "pybullet", "matplotlib", "pandas", "scipy"}
+    assert not imported_by("--help") & {"casadi", "llvmlite", "pybullet", "matplotlib", "pandas", "scipy"}
     loaded = imported_by("compare")
-    assert "numba" in loaded
+    assert "llvmlite" in loaded
     assert not loaded & {"pybullet", "matplotlib", "pandas", "joblib", "scipy.interpolate", "scipy.optimize"}
 
 

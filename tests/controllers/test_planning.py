@@ -16,7 +16,7 @@ def osqp_plan(controller, state, step):
     task, used = controller.task, controller.settings
     A, B, horizon = task.plant.A, task.plant.B, used["horizon"]
     (n, m), shift = B.shape, np.eye(horizon, k=-1)
-    targets = controller.design.feed.frame.targets.along(task.reference, step, horizon + 1)
+    targets = controller.design.lookahead.targets.along(task.reference, step, horizon + 1)
     center = np.concatenate([targets[:n, 1:].T.ravel(), targets[n:, :-1].T.ravel()])
     weight = block_diag(
         *[used["path_precision"]] * (horizon - 1),
@@ -66,9 +66,9 @@ def test_one_step_is_the_converged_predictive_controller(spring, noise):
     for settings in ({}, {"goal_precision": [4e5, 3e3], "transition_precision": [9e5, 2e3]}):
         converged = vipc.make_controller("predictive-feedforward", env, iterations=200, **settings)
         planner = vipc.make_controller("planning", env, horizon=1, **settings)
-        np.testing.assert_allclose(
-            vipc.simulate(env, planner).action, vipc.simulate(env, converged).action, atol=1e-5
-        )
+        one, other = (vipc.simulate(env, each, record=True) for each in (planner, converged))
+        np.testing.assert_allclose(one.action, other.action, atol=1e-5)
+        np.testing.assert_allclose(one.trace["free_energy"], other.trace["free_energy"], atol=1e-6)
 
 
 def test_a_long_horizon_gives_the_lqr_gain(spring):

@@ -258,3 +258,14 @@ def test_threads_do_not_lower_each_others_extended_precision(spring):
     alone = transition(0)
     with ThreadPoolExecutor(4) as pool:
         assert all(np.array_equal(each, alone) for each in pool.map(transition, range(4)))
+
+
+def test_outputs_that_the_input_barely_reaches_do_not_spoil_the_design():
+    """The far end of a chain of masses moves by 1e-70 at the bandwidth."""
+    n = 40
+    springs = 4 * (2 * np.eye(n) - np.eye(n, k=1) - np.eye(n, k=-1))
+    A = np.block([[0 * springs, np.eye(n)], [-springs, -0.3 * np.eye(n)]])
+    env = vipc.make_env(
+        "linear-system", A=A, B=np.eye(2 * n, 1, -n), C=np.eye(n, 2 * n), dt=0.01, duration=60
+    )
+    assert vipc.simulate(env, "lqg").steady_state_mae < 1e-3

@@ -3,49 +3,32 @@
 import control
 import numpy as np
 import pytest
-from vipc.controllers.estimator import estimator_for
 
-import vipc
+from vipc.controllers.defaults import noise_model_for
 from vipc.controllers.lqg import SETTINGS
 from vipc.controllers.nominal import NominalModel
 from vipc.controllers.settings import Settings
-from vipc.numerics.linear_map import Symbol
 
 PAPERS = ["reactive", "predictive", "predictive-feedforward", "lqg"]
 
 
-@pytest.mark.parametrize(
-    ("name", "settings"),
-    [
-        ("reactive", {"tau": 0.3, "position_precision": 1.4, "reference_velocity": True}),
-        ("reactive", {"learn_tau": True, "learn_precision": True}),
-        (
-            "predictive",
-            dict.fromkeys(
-                ["sensory_precision", "prior_precision", "transition_precision", "goal_precision"], (2, 3)
-            ),
-        ),
-        ("unbiased", {"sensory_precision": [2, 3], "transition_precision": 1}),
-    ],
-)
-def test_gradients_equal_finite_differences(spring, name, settings):
-    design = vipc.make_controller(name, spring(dt=0.01), **settings).design
-    energy, rng = design.free_energy, np.random.default_rng(0)
-    names = {
-        each.name
-        for term in energy.terms.values()
-        for each in term.weighted.sources()
-        if isinstance(each, Symbol)
-    }
-    values = {each: rng.uniform(0.5, 2, design.system.size(each)) for each in sorted(names - {"one"})}
-    for variable in energy.variables.keys() & names:
-        steps = 1e-5 * np.eye(len(values[variable]))
-        above, below = (
-            energy.value(values | {variable: values[variable] + sign * steps}) for sign in (1, -1)
+@pytest.mark.parametrize("name", ["predictive", "planning"])
+def test_f_is_the_sum_over_its_errors_and_precisions(spring, noise, name):
+    given = {"sensory_precision": [2, 3], "transition_precision": [40, 5], "goal_precision": [6, 7]}
+    controller = vipc.make_controller(
+        name, spring(**noise), **given, **{"horizon": 1} if name == "planning" else {}
+    )
+    twin = vipc.make_controller("predictive", spring(**noise), **given)
+    for observation in ([0.1, 0], [0.3, -1]):
+        controller(observation)
+    used, expected = twin.settings, 0
+    for error, value in controller.errors.items():
+        P = np.atleast_2d(used[f"{error}_precision"]) * (
+            1 if error in ("sensory", "prior") else used["goal_weight"]
         )
-        np.testing.assert_allclose(
-            energy.gradient(variable).evaluate(values), (above - below) / 2e-5, rtol=1e-6, atol=1e-8
-        )
+        expected += (value @ P @ value - np.linalg.slogdet(P)[1]) / 2
+    assert len(controller.errors) == 5
+    assert controller.free_energy == pytest.approx(expected, rel=1e-9)
 
 
 def test_predictive_reference_value():
@@ -53,19 +36,20 @@ def test_predictive_reference_value():
     unit = dict.fromkeys(
         ["sensory_precision", "prior_precision", "transition_precision", "goal_precision"], 1
     )
-    controller = vipc.make_controller("predictive", vipc.Task(model, 0, 0.1), **unit, action_precision=0.01)
-    energy = controller.design.free_energy
-    values = {"measurement": [-0.5, -1], "prior": [-0.4, -0.9], "next_target": [0, 1], "action_prior": [0]}
-    values |= {name: np.zeros(size) for name, size in energy.variables.items()}
-    for _ in range(300):
-        for name in energy.variables:
-            values[name] = values[name] - np.linalg.solve(
-                energy.curvature(name), energy.gradient(name).evaluate(values)
-            )
-    np.testing.assert_allclose(values["belief"], [-0.3682819157, -0.6706433964], atol=1e-9)
-    np.testing.assert_allclose(values["next_belief"], [-0.2176731277, 0.4576304097], atol=1e-9)
-    assert values["action"] == pytest.approx(5.423695903)
-    assert energy.value(values, log_terms=False) == pytest.approx(0.5783467065)
+    controller = vipc.make_controller(
+        "predictive", vipc.Task(model, 0, 0.1), **unit, action_precision=0.01, iterations=300
+    )
+    known = {
+        "measurement": [-0.5, -1],
+        "prior": [-0.4, -0.9],
+        "next_target": [0, 1],
+        "action_prior": [0],
+        "surplus": [0],
+    }
+    found = {name: applied(terms, known) for name, terms in controller.design.law.descent.items()}
+    np.testing.assert_allclose(found["belief"], [-0.3682819157, -0.6706433964], atol=1e-9)
+    np.testing.assert_allclose(found["next_belief"], [-0.2176731277, 0.4576304097], atol=1e-9)
+    assert found["action"] == pytest.approx(5.423695903)
 
 
 def test_iterations_reach_the_minimum_of_f(spring):
@@ -131,13 +115,12 @@ def test_lqg_gains_equal_python_controls(spring):
     env = spring(dt=0.01, position_noise=0.01, velocity_noise=0.1, force_noise=2)
     task = vipc.task_of(env)
     A, B = task.plant.A, task.plant.B
-    system = vipc.make_controller("lqg", env, state_weight=1, action_weight=1).design.system
-    gain = system.equations["action"].evaluate({"feedforward": [0], "target": np.eye(2), "ahead": [0, 0]}).T
+    gain = vipc.make_controller("lqg", env, state_weight=1, action_weight=1).design.law.gain
     np.testing.assert_allclose(gain, control.dlqr(A, B, np.eye(2), 1)[0], rtol=1e-8)
     np.testing.assert_allclose(gain, [[0.4053610043, 1.2494457402]], rtol=1e-9)
-    kalman = estimator_for(NominalModel(task), Settings("lqg", SETTINGS, {}), np.ones(1))
+    kalman = noise_model_for(NominalModel(task), Settings("lqg", SETTINGS, {}), np.ones(1))
     predictor_gain = control.dlqe(A, np.eye(2), np.eye(2), kalman.process, np.diag([0.01, 0.1]) ** 2)[0]
-    np.testing.assert_allclose(A @ kalman.gain, predictor_gain, rtol=1e-7)
+    np.testing.assert_allclose(A @ kalman.filter().gain, predictor_gain, rtol=1e-7)
 
 
 @pytest.mark.parametrize(

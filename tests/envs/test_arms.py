@@ -221,7 +221,7 @@ def test_bad_arguments_are_named(make, message):
 def test_without_pybullet_the_error_names_the_extra(monkeypatch):
     monkeypatch.setitem(sys.modules, "pybullet", None)
     with pytest.raises(MissingExtraError, match=r"\[arm\]"):
-        scara()
+        scara(physics="bullet")
 
 
 @ARMS

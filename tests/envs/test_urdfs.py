@@ -177,10 +177,9 @@ def test_the_largest_robot_runs(robot):
 
 
 def test_joints_that_move_no_mass_together_are_named(robot):
-    env = ManipulatorEnv(
-        robot('<link name="a"/>', link("b"), SLIDES[0], joint("again", "a", "b", "prismatic", "1 0 0"))
-    )
-    for use in (env.reset, lambda: vipc.make_controller("lqg", env)):
+    path = robot('<link name="a"/>', link("b"), SLIDES[0], joint("again", "a", "b", "prismatic", "1 0 0"))
+    task = vipc.Task(vipc.RigidBodyModel.from_urdf(path), 0, 0.001)
+    for use in (lambda: ManipulatorEnv(path), lambda: vipc.make_controller("lqg", task)):
         with pytest.raises(DesignError, match=r"\['x', 'again'\] can move against each other"):
             use()
 

@@ -6,6 +6,7 @@ import vipc
 from vipc import GeneralizedModel, LinearModel, NoiseFilter, Rates
 from vipc.errors import DesignError, InputError
 from vipc.generalized.equations import FORMULATIONS
+from vipc.numerics.linear_map import applied
 
 NOISE = NoiseFilter([1], [1, 3, 3, 1])
 
@@ -89,7 +90,9 @@ def test_the_two_options_change_only_what_they_name():
     values = {"state_belief": np.array([1, -1, 1]), "prior": np.zeros(3), "outputs": np.array([1, -1, 1])}
     for trust, expected in (True, 3), (False, 0):  # x = exp(-t) obeys the model but for the truncation
         energy = GeneralizedModel(plant, 2, "prior", trust_last_motion=trust).free_energy(np.eye(3))
-        assert energy.value(values, log_terms=False) == pytest.approx(expected)
+        assert sum(
+            applied(e.terms, values) @ P @ applied(e.terms, values) / 2 for e, P in energy.terms.values()
+        ) == pytest.approx(expected)
 
 
 @pytest.mark.parametrize(

@@ -4,9 +4,9 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from vipc.models.rigid_body_kernels import newton_euler, parameter_slopes
 
 from vipc.errors import InputError
+from vipc.frozen import altered
 from vipc.models.rigid_body import RigidBodyModel
 from vipc.models.urdf import read_urdf
 
@@ -170,10 +170,13 @@ def test_regressor_equals_finite_differences(tmp_path, compensated):
     )
     q, v, a = np.random.default_rng(1).uniform(-1, 1, (3, model.joints))
     v[0] = 0.01
-    slopes, nudged = np.full((2, len(model.theta), model.joints), np.nan)
-    parameter_slopes(model.body(), model.theta, q, v, a, slopes)
-    for theta, force in zip(model.theta + np.eye(len(model.theta)), nudged, strict=True):
-        newton_euler(model.body(), theta, q, v, a, force)
+
+    def regressor(query, state, given):
+        return state, {"slopes": query.dynamics.regressor(query.theta, given.q, given.v, given.a)}
+
+    slopes = model._ask(regressor, q=q[None], v=v[None], a=a[None])["slopes"][0]
+    thetas = model.theta + np.eye(len(model.theta))
+    nudged = np.array([altered(model, theta=theta).inverse_dynamics(q, v, a) for theta in thetas])
     np.testing.assert_allclose(slopes, nudged - model.inverse_dynamics(q, v, a), atol=1e-10)
 
 

@@ -3,7 +3,6 @@
 import copy
 from concurrent.futures import ThreadPoolExecutor
 
-import numba
 import numpy as np
 import pytest
 from threadpoolctl import threadpool_info, threadpool_limits
@@ -90,18 +89,6 @@ def test_blas_gets_its_threads_back_in_whatever_order_users_end():
         assert {each["num_threads"] for each in threadpool_info() if each["user_api"] == "blas"} == {1}
         second.__exit__(None, None, None)
         assert threadpool_info() == before
-
-
-def test_a_users_generated_function_still_compiles(monkeypatch):
-    from vipc.numerics.jit import _Notice
-
-    monkeypatch.setattr(_Notice, "shown", False)
-
-    def double(x):
-        return 2 * x
-
-    double.__module__ = None
-    assert numba.njit(double)(2) == 4
 
 
 def test_a_users_model_may_change():

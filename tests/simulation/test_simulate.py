@@ -6,11 +6,11 @@ from dataclasses import replace
 import gymnasium as gym
 import numpy as np
 import pytest
-from vipc.simulation.batch import IN_LANES
 
 import vipc
 from vipc.controllers.registry import BUILT_IN
 from vipc.errors import DesignError
+from vipc.simulation.lanes import IN_LANES
 
 EVERYTHING = [
     vipc.Payload(0.5, start=3),
@@ -228,7 +228,7 @@ def test_import_is_light_and_a_second_process_compiles_nothing(spring):
     vipc.simulate(spring(duration=1), "lqg")
     code = (
         "import sys, vipc, gymnasium\n"
-        "assert not {'numba', 'pybullet', 'matplotlib', 'pandas'} & set(sys.modules)\n"
+        "assert not {'casadi', 'llvmlite', 'pybullet', 'matplotlib', 'pandas'} & set(sys.modules)\n"
         "vipc.simulate(gymnasium.make('vipc/MassSpringDamper-v0'), 'reactive')"
     )
     assert subprocess.run([sys.executable, "-c", code], capture_output=True, check=True).stderr == b""

@@ -14,7 +14,7 @@ from vipc.analysis.probed import ROUGH, probed_responses
 from vipc.analysis.steady_state import SteadyState, noise_deviations, reference_gain, steady_state
 from vipc.checks import Array, numbers
 from vipc.controllers.controller import Controller
-from vipc.controllers.design import Design
+from vipc.controllers.design import ControllerType, Design
 from vipc.controllers.policy import is_policy
 from vipc.controllers.registry import make_controller
 from vipc.controllers.translated import untranslated
@@ -106,7 +106,7 @@ def design_of(env: Any, controller: Any) -> tuple[TrackingEnv, Design]:
         raise InputError(
             f"A wrapper may change the loop, so {env} has no linear form. Pass env.unwrapped, or use analyze."
         )
-    if isinstance(controller, str | os.PathLike):
+    if isinstance(controller, str | os.PathLike | ControllerType):
         controller = make_controller(controller, env)
     if linear_design(env, controller) is None:
         raise DesignError(f"{controller!r} has no linear form. Use analyze, which probes the loop, or sweep.")
@@ -121,7 +121,11 @@ def analyze(env: Any, controller: Any) -> Report:
     Poles and margins describe motions that stay within the action limit. They come from the loop's linear
     form or, without one, from probing it as it runs. `status` comes from one run, with seed 0.
     """
-    if isinstance(controller, str | os.PathLike) or inspect.isclass(controller) or is_policy(controller):
+    if (
+        isinstance(controller, str | os.PathLike | ControllerType)
+        or inspect.isclass(controller)
+        or is_policy(controller)
+    ):
         controller = make_controller(controller, env)
     found, design = trial(env, controller, 0, longest=limits.ANALYZED_STEPS), linear_design(env, controller)
     return (

@@ -36,7 +36,7 @@ def main() -> None:
     """Exit with 2 on bad input, 1 if the system fails us, and 130 after Ctrl-C."""
     # Matrices here are small, and SciPy's idle threads cost more than they give.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
-    # Importing SciPy and tracing make objects in great numbers, which the collector would search again and again.
+    # Imports and tracing make objects in great numbers, which the collector would search again and again.
     gc.set_threshold(200_000)
     atexit.register(gc.freeze)
     logging.basicConfig(format="vipc: %(message)s")

@@ -56,7 +56,8 @@ def catalog(topic: str | None = None) -> Document:
         "studies": (list(STUDIES), _study),
     }
     for names, describe in kinds.values():
-        if topic and (name := spelling(topic, names)):
+        plug_in = topic if topic and ":" in topic and describe is _controller else None
+        if topic and (name := spelling(topic, names) or plug_in):
             summary, settings = describe(name)
             lines = [{"setting": key, "meaning": meaning} for key, meaning in settings.items()]
             return Document(name, [Table("settings", f"{name}: {summary}", lines)])

@@ -56,18 +56,18 @@ class Controller:
         self.settings, self.given = settings.resolved(), snapshot(dict(given))
         self.units = {key: value for key, value in self.settings.items() if settings.declared[key].unit}
         self._shape, self._measurement = (task.outputs,), np.zeros(task.outputs)
-        self.parameters = self.design.parameters
         self.state = self.design.packed(lambda law: law.start(self._measurement))
         self._runner: Any = None
         self._showing: Runner | None = None
+        self._assignable = self.settings.keys() - vars(self).keys()
         self.reset()
 
     def reset(self) -> None:
         """Return to time 0 and forget all, also what was learned. Beliefs start from the next measurement."""
-        for name in vars(self).keys() & self.settings.keys():
+        for name in vars(self).keys() & self._assignable:
             raise ReadOnlyError(f"Assigning controller.{name} has no effect. Pass it to make_controller.")
         self._step = self._filled = 0
-        for function in self.parameters.outside:
+        for function in self.design.parameters.outside:
             function.update(thoroughly=True)
             self._runner = None
 
@@ -88,7 +88,7 @@ class Controller:
 
     def _prepare(self) -> None:
         if self._runner is None:
-            self._runner = Runner(_call, self.parameters, self.state, self.design.input_shapes)
+            self._runner = Runner(_call, self.design.parameters, self.state, self.design.input_shapes)
         count = next_block(self._step, self.task.reference)
         self._runner.feed(self.inputs(self._measurement, count) | {"measurement": self._measurement})
         self._filled = self._step + count
@@ -133,13 +133,13 @@ class Controller:
 
     def shown(self) -> Array:
         """One row with all that there is to show of the last call."""
-        self._showing = runner = self._showing or Runner(show, self.parameters, self.state, {})
+        self._showing = runner = self._showing or Runner(show, self.design.parameters, self.state, {})
         runner.tick()
         return runner.outputs.copy()
 
     def describe(self, rows: Array) -> dict[str, Any]:
         """Beliefs, errors, F and learned values, from one such row or from one for each sample."""
-        self._showing = runner = self._showing or Runner(show, self.parameters, self.state, {})
+        self._showing = runner = self._showing or Runner(show, self.design.parameters, self.state, {})
         described: dict[str, Any] = {"beliefs": {}, "errors": {}, "free_energy": None, "learned": {}}
         for name, value in runner.named(rows).items():
             *path, last = name.split(_SEPARATOR)

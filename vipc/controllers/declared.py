@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from vipc import limits
-from vipc.checks import Array, numbers
+from vipc.checks import Array, Sign, numbers
 from vipc.controllers.actuators import Actuator, holding_force
 from vipc.controllers.controller import Controller
 from vipc.controllers.defaults import LINEAR_RANGE
@@ -153,7 +153,10 @@ class FreeEnergy(ControllerType):
             )
         common = {"iterations": SettingInfo("steps of the descent per tick", structural=True), **LEARNING}
         check_names("setting", own, common)
-        infos = {name: SettingInfo(each.help, bounds=_bounds(name, each.range)) for name, each in own.items()}
+        infos = {
+            name: SettingInfo(each.help or _default_of(each), bounds=_bounds(name, each.range))
+            for name, each in own.items()
+        }
         super().__init__(inspect.getdoc(errors) or "A declared free energy", infos | common, self._build)
         parts = {"beliefs": beliefs, "errors": errors, "drift": drift, "action_effect": action_effect}
         parts |= {"rates": rates or (plain_rates if descent == "gradient" else None)}
@@ -168,6 +171,10 @@ class FreeEnergy(ControllerType):
         names = getattr(errors, "__globals__", None) or getattr(sys.modules.get(module), "__dict__", {})
         return f"{module}:{next((key for key, each in names.items() if each is self), 'free_energy')}"
 
+    @property
+    def __name__(self) -> str:
+        return self.name.rpartition(":")[2]
+
     def __repr__(self) -> str:
         return f"<free energy {self.name}>"
 
@@ -178,14 +185,13 @@ class FreeEnergy(ControllerType):
     def _build(self, task: Task, settings: Settings) -> Design:
         values = {}
         for name, (default, span, _) in self.declared.items():
-            default = numbers(
-                f"the default of {name}", default(task) if callable(default) else default, infinite=True
-            )
             positive = name.removesuffix("_precision") in self.errors or (span is not None and span[0] > 0)
-            size = settings.size_of(name, default.size)
-            values[name] = settings.vector(
-                name, size, default.ravel(), "positive" if positive else "any", infinite=True
+            sign: Sign = "positive" if positive else "any"
+            default = numbers(
+                f"the default of {name}", default(task) if callable(default) else default, sign, infinite=True
             )
+            size = settings.size_of(name, default.size)
+            values[name] = settings.vector(name, size, default.ravel(), sign, infinite=True)
         return self.design_with(task, settings, values, pace=task.extent.pace or task.scales.pace)
 
     def design_with(
@@ -224,6 +230,10 @@ class FreeEnergy(ControllerType):
             if wanted or times
             else design
         )
+
+
+def _default_of(setting: Setting) -> str:
+    return "default: from the task" if callable(setting.default) else f"default: {setting.default}"
 
 
 def _bounds(name: str, span: Any) -> tuple[float, float] | None:

@@ -114,7 +114,16 @@ def weights_for(nominal: NominalModel, settings: Settings, damping_ratio: float 
     Q = Q + rate.T @ diagonal(np.maximum(4 * ratio**2 - 2, 0) / (gain * bandwidth) ** 2) @ rate
     if not task.mechanics:  # a lasting mode that only the other outputs show must cost something too
         other, moved = plant.C[task.untracked], gains.max(axis=-2)[..., task.untracked]
-        Q = Q + other.T @ diagonal(UNTRACKED / np.where(moved > 0, moved, np.inf) ** 2) @ other
+        # One that barely moves at the bandwidth, like the far end of a chain, is weighed at its usual size.
+        usual = (gain / nominal.scales.size).min(axis=-1, keepdims=True) * nominal.scales.outputs[
+            task.untracked
+        ]
+        Q = (
+            Q
+            + other.T
+            @ diagonal(UNTRACKED / np.where(moved > 0, np.maximum(moved, usual), np.inf) ** 2)
+            @ other
+        )
     return Weights(bandwidth, Q, np.diag(scale**-2))
 
 

@@ -1,5 +1,6 @@
 """A controller's step with its numbers, what that reads, and the kinds of controller that make one."""
 
+import copy
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -63,6 +64,12 @@ class Design:
     @property
     def task(self) -> Task:
         return self.lookahead.task
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> "Design":
+        """Its numbers never change, but a copy of a loop may get another reference."""
+        other = copy.copy(self)
+        vars(other)["lookahead"] = copy.deepcopy(self.lookahead, memo)
+        return other
 
     def batch(self, laws: Sequence[Law], runs: int | None = None) -> "Design":
         return replace(self, laws=laws, runs=runs or len(laws))

@@ -45,7 +45,8 @@ class Lookahead:
 
     def sample(self, names: Collection[str], first: int, count: int) -> dict[str, Array]:
         """At least these signals, with one row per sample. One column may stand for all joints."""
-        task, states, found = self.task, self.nominal.plant.states, {}
+        task, states = self.task, self.nominal.plant.states
+        found: dict[str, Array] = {}
         if set(DERIVATIVES) & set(names):
             found |= zip(DERIVATIVES, sample_grid(task.reference, task.dt, first, count).mT, strict=True)
         if "holding" in names and self.targets.truncated:

@@ -7,6 +7,8 @@ F has the paper's errors o - C s and s - prior once, and its other three for eac
 Each tick goes to its minimum within the action limit.
 """
 
+from functools import partial
+
 import numpy as np
 
 from vipc import limits
@@ -81,8 +83,10 @@ def design(
     weight = unbiased_weight(posterior, 2 * final if transition is None else transition).item()
 
     speed = float(bandwidth.min())
-    learned_noise = noise_learning_for(nominal, noise, settings, speed) if learns_noise else (None, None)
-    fit = fit_for(nominal, declared, settings, speed) if declared else (None, None)
+    learning_noise, first_noise = (
+        noise_learning_for(nominal, noise, settings, speed) if learns_noise else (None, None)
+    )
+    fit, first_fit = fit_for(nominal, declared, settings, speed) if declared else (None, None)
     enabled, function = feedforward_option(settings.other("feedforward", feedforward))
     lookahead = Lookahead(nominal, function)
     prior = "feedforward" if enabled else "holding" if holds(lookahead, settings, stages.first_gain) else ""
@@ -99,9 +103,11 @@ def design(
             action=Precision.of(weight * R),
         ),
         _goal_precision(weight * Q, soft),
-        *learned_noise,
-        *fit,
-        1 / np.diag(noise.sensory)[joints:],
+        noise=learning_noise,
+        first_noise=first_noise,
+        fit=fit,
+        first_fit=first_fit,
+        velocity_noise=1 / np.diag(noise.sensory)[joints:],
     )
     uses = {"feedforward": enabled, "preview": horizon > 1, "learning": learns_noise or bool(declared)}
     return Design(
@@ -126,12 +132,12 @@ def _goal_precision(goal: Array, soft: bool) -> Precision:
 PLANNING = ControllerType(
     "F over a horizon, with preview and the action limit inside the plan",
     SETTINGS,
-    lambda task, settings: design(task, settings, horizon=50),
+    partial(design, horizon=50),
     batches=False,
 )
 ADAPTIVE = ControllerType(
     "The predictive controller, learning its precisions, its model and a disturbance",
     SETTINGS,
-    lambda task, settings: design(task, settings, horizon=1, learning=True),
+    partial(design, horizon=1, learning=True),
     batches=False,
 )

@@ -17,8 +17,8 @@ from vipc.errors import DesignError, VipcError
 from vipc.experiments.cases import Case, Scenario
 from vipc.experiments.environments import make_env
 from vipc.reads.states import Read
-from vipc.simulation.batch import IN_LANES
 from vipc.simulation.effort import EffortMeter
+from vipc.simulation.lanes import IN_LANES
 from vipc.simulation.loops import tracking_env
 from vipc.simulation.metrics import METRICS
 from vipc.simulation.run import Run

@@ -26,11 +26,13 @@ SMALL = 6  # states, up to which a covariance is updated without loops
 def condition(mean: Any, covariance: Any, row: Any, error: Any, noise: Any) -> None:
     """Take in a reading of `row @ x` that is `error` above its prediction, with the variance `noise`."""
     with unrolling(len(mean) <= SMALL):
-        seen = indexable(row @ covariance)
-        gain = indexable(seen / (np.maximum(row @ seen, 0.0) + noise))
-        mean += gain * error
+        seen = row @ covariance
+        deviation = np.sqrt(np.maximum(row @ seen, 0.0) + noise)
+        # The covariance loses a product of two equal factors, which keeps it symmetric to the last bit.
+        root = indexable(seen * (1 / deviation))
+        mean += root * (error / deviation)
         for k in loop(len(mean)):
-            when(len(mean) <= SMALL or gain[k] != 0, partial(add_multiple, covariance[k], -gain[k], seen))
+            when(len(mean) <= SMALL or root[k] != 0, partial(add_multiple, covariance[k], -root[k], root))
 
 
 class Prediction(NamedTuple):

@@ -60,13 +60,20 @@ def standing_out(change: Any, covariance: Any) -> Any:
     """
     change, covariance, order = variable(change), variable(covariance), np.arange(len(change))
 
+    kept = variable(np.diagonal(covariance) > 0)
+
     @until(len(change))
     def _(_: Any) -> Any:
         own = np.diagonal(covariance)
-        certainty = np.where(own > 0, change**2 / own, np.inf)
+        certainty = np.where(kept & (own > 0), change**2 / own, np.inf)
         least = np.min(certainty)
         weakest = order == np.min(np.where(certainty == least, order, np.inf))
-        when(least < CAUTION**2, lambda: condition(change, covariance, weakest, -(weakest @ change), 0.0))
+
+        @when(least < CAUTION**2)
+        def _() -> None:
+            condition(change, covariance, weakest, -(weakest @ change), 0.0)
+            kept[...] &= ~weakest
+
         return ~(least < CAUTION**2)
 
-    return np.where(np.diagonal(covariance) > 0, change, 0.0)
+    return np.where(kept, change, 0.0)

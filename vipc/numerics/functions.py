@@ -23,7 +23,8 @@ from vipc.numerics.traced import (
     traced,
 )
 
-UNROLLED_PRODUCTS = 800  # multiplications in the largest product that is written out, zeros aside
+# Multiplications in the largest product that is written out, by whether it is dense enough for a loop to pay.
+UNROLLED_PRODUCTS = {True: 200, False: 800}
 
 
 def _nonzero(array: Traced) -> Array:
@@ -39,7 +40,8 @@ def _product(left: Any, right: Any) -> Any:
     if not left.ndim or not right.ndim:
         return left * right
     work = _nonzero(left).astype(float) @ _nonzero(right).astype(float)
-    small = work.sum() <= UNROLLED_PRODUCTS and (work.ndim < 2 or work.size <= UNROLLED)
+    dense = work.sum() > max(left.size, right.size) / 2
+    small = work.sum() <= UNROLLED_PRODUCTS[dense.item()] and (work.ndim < 2 or work.size <= UNROLLED)
     if (small and (work.ndim or not is_looped(left.size, left, right))) or tape().unrolls:
         return Traced(left.entries @ right.entries if left.size else np.zeros(work.shape))
     left, right = in_memory(left), in_memory(right)

@@ -10,7 +10,7 @@ from vipc.numerics.tape import Load
 
 _ARITHMETIC = {"ADD": "fadd", "SUB": "fsub", "MUL": "fmul", "DIV": "fdiv"}
 _COMPARISONS = {"LT": "olt", "LE": "ole", "EQ": "oeq", "NE": "une"}
-_INTRINSICS = {"SQRT", "FABS", "FLOOR", "CEIL", "COPYSIGN", "SIN", "COS", "EXP", "LOG", "POW"}
+_INTRINSICS = {"SQRT", "FABS", "FLOOR", "CEIL", "RINT", "COPYSIGN", "SIN", "COS", "EXP", "LOG", "POW"}
 
 
 class Operation(NamedTuple):
@@ -50,7 +50,8 @@ class Instructions:
 
     def _read(self, symbols: list[Node], roots: list[Node]) -> None:
         function = casadi.Function("step", [column(symbols)], [column(roots)], {"cse": True})
-        names, registers, operations = _operation_names(), {}, self._operations
+        names, operations = _operation_names(), self._operations
+        registers: dict[int, int] = {}
         for index in range(function.n_instructions()):
             name = names[function.instruction_id(index)]
             inputs, outputs = function.instruction_input(index), function.instruction_output(index)
@@ -86,6 +87,8 @@ class Instructions:
             for chosen, other in ((left, right), (right, left)):
                 if self._operations[other.operands[0]] == Operation("NOT", chosen.operands[:1]):
                     return Operation("SELECT", (*chosen.operands, other.operands[1]))
+        if not adds and right.name == "REMAINDER" and right.operands[0] == first:
+            return Operation("RINT", (first,))  # which is the only way that a remainder gets into a graph
         if right.name == "MUL":
             return Operation("FMA" if adds else "FNMA", (*right.operands, first))
         if left.name == "MUL":

@@ -15,6 +15,12 @@ from vipc.numerics.tape import Buffer, Call, Convert, Halt, Index, Load, Loop, S
 HEADER = ("count", "groups", "cursor", "callback")
 POINTER = ("address", "group", "step", "entry")  # the last three are strides in bytes
 
+LIGHT = 1500  # operations of the largest step whose state stays in registers from one sample to the next
+VECTORIZED = 12  # statements in the longest body of a loop that is worth turning into vector instructions
+_HINTS = """!0 = !{!"llvm.loop.vectorize.enable", i1 false}
+!1 = !{!"llvm.loop.vectorize.predicate.enable", i1 true}
+!2 = !{!"llvm.loop.interleave.count", i32 1}"""
+
 
 class Lowering:
     """`text` is the module. Its pointer 0 must be to `scratch` zeros for each lane."""
@@ -35,7 +41,9 @@ class Lowering:
         # What no counter indexes can live in registers for the whole run.
         written = {each.buffer for each in accesses if isinstance(each, Store)}
         indexed = {each.buffer for each in accesses if each.address.terms}
-        self._local = [b for b in self._buffers if b.kind in ("state", "scratch") and b in written - indexed]
+        self._is_light = code.operations <= LIGHT
+        kinds = ("scratch", "state") if self._is_light else ("scratch",)
+        self._local = dict.fromkeys(b for b in self._buffers if b.kind in kinds and b in written - indexed)
         self._handed = [b for b in self._buffers if b.kind != "constant"]
         self._handed = [b for b in self._handed if b.kind == "state" or b not in self._local]
         for buffer in self._handed:
@@ -43,10 +51,12 @@ class Lowering:
                 buffer.pointer, buffer.offset = 0, self.scratch
                 self.scratch += -(-buffer.size * (1 + (buffer.kind == "exchange")) // 8) * 8
         self.pointers = {buffer.pointer for buffer in self._handed}
-        self.operations = code.operations
+        self._hints = [_HINTS]
         self._counters: dict[Any, str] = {}
         self._mask, self._branches = "", 0
-        self.text = "\n".join([*self._constants(), self._steps(), self._entry(), *code.declarations])
+        self.text = "\n".join(
+            [*self._constants(), self._steps(), self._entry(), *code.declarations, *self._hints]
+        )
 
     def _constants(self) -> list[str]:
         return [
@@ -81,10 +91,11 @@ class Lowering:
         self._add("br label %step\nstep:\n%now = load i64, ptr %done\n%more = icmp slt i64 %now, %count")
         self._add("br i1 %more, label %body, label %end\nbody:")
         self._block(self._statements)
-        self._add("%next = add nsw i64 %now, 1\nstore i64 %next, ptr %done\nbr label %step\nend:")
+        self._add("%next = add nsw i64 %now, 1\nstore i64 %next, ptr %done")
+        self._add(f"br label %{'step' if self._is_light else 'end'}\nend:")
         for register, place in kept:
             self._copy(register, place)
-        self._add("ret i64 %now\n}")
+        self._add("%finished = load i64, ptr %done\nret i64 %finished\n}")
         return code.take()
 
     def _copy(self, source: str, target: str) -> None:
@@ -99,13 +110,15 @@ class Lowering:
 
         self._add("define i64 @run(ptr %table) nounwind {\nstart:")
         count, groups, cursor, callback = map(field, range(len(HEADER)))
-        self._add("br label %each\neach:\n%group = phi i64 [0, %start], [%following, %each]")
-        arguments = [f"i64 {count}", f"ptr {emit(f'inttoptr i64 {callback} to ptr')}"]
+        self._add("br label %each\neach:\n%group = phi i64 [0, %start], [%following, %next]")
+        self._add("br label %some\nsome:\n%before = phi i64 [0, %each], [%done, %some]")
+        left, row = emit(f"sub i64 {count}, %before"), emit(f"add i64 {cursor}, %before")
+        arguments = [f"i64 {left}", f"ptr {emit(f'inttoptr i64 {callback} to ptr')}"]
         bases = {}
         for pointer in self.pointers:
             first = len(HEADER) + len(POINTER) * pointer
             address, group, step, entry = map(field, range(first, first + len(POINTER)))
-            for stride, times in ((group, "%group"), (step, cursor)):
+            for stride, times in ((group, "%group"), (step, row)):
                 address = emit(f"add i64 {address}, {emit(f'mul i64 {stride}, {times}')}")
             bases[pointer] = emit(f"inttoptr i64 {address} to ptr"), step, entry
         for buffer in self._handed:
@@ -113,7 +126,11 @@ class Lowering:
             offset = buffer.offset * (1 if buffer.shared else self.lanes)
             arguments.append(f"ptr {emit(f'getelementptr double, ptr {base}, i64 {offset}')}")
             arguments += [f"i64 {step}", f"i64 {entry}"] * bool(buffer.width)
-        self._add(f"%done = call i64 @steps({', '.join(arguments)})\n%following = add i64 %group, 1")
+        taken = emit(f"call i64 @steps({', '.join(arguments)})")
+        self._add(f"%done = add i64 %before, {taken}")
+        again = emit(f"and i1 {emit(f'icmp slt i64 %done, {count}')}, {emit(f'icmp ne i64 {taken}, 0')}")
+        self._add(f"br i1 {'false' if self._is_light else again}, label %some, label %next")
+        self._add("next:\n%following = add i64 %group, 1")
         self._add(f"br i1 {emit(f'icmp slt i64 %following, {groups}')}, label %each, label %end\nend:")
         moved, place = (
             emit(f"add i64 {cursor}, %done"),
@@ -198,7 +215,7 @@ class Lowering:
         if isinstance(loop, Loop):
             code.reorders = loop.reorders
             self._block(loop.body)
-            self._add(f"br label %test{index}")
+            self._add(f"br label %test{index}, !llvm.loop {self._hint(loop)}")
         else:
             active = self._emit(f"load {code.truth}, ptr %active{index}")
             self._mask, self._branches = active * (self.lanes > 1), self._branches + 1
@@ -210,6 +227,12 @@ class Lowering:
         self._mask, self._branches, code.reorders = outer
 
     _until = _loop
+
+    def _hint(self, loop: Loop) -> str:
+        name, plain = f"!{len(self._hints) + 2}", all(isinstance(each, Load | Store) for each in loop.body)
+        short = plain and len(loop.body) <= VECTORIZED and self.lanes == 1
+        self._hints.append(f"{name} = distinct !{{{name}, {'!1, !2' if short else '!0'}}}")
+        return name
 
     def _when(self, when: When) -> None:
         code, outer, label = self._code, self._mask, self._code.label()

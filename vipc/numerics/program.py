@@ -40,7 +40,7 @@ class Site(NamedTuple):
 class Program:
     """Its pointers are to the scratch memory, the outputs, the blocks of memory, and the inputs."""
 
-    def __init__(self, description: dict[str, Any], code: bytes, step: Any) -> None:
+    def __init__(self, step: Step, description: dict[str, Any], code: bytes) -> None:
         self.inputs: dict[str, int] = description["inputs"]  # the pointer of each that is read
         self.scratch: int = description["scratch"]
         self.shapes = {name: tuple(shape) for name, shape in description["outputs"].items()}
@@ -75,7 +75,7 @@ def program_for(step: Step, parameters: Any, state: Any, shapes: Shapes, lanes: 
                 found = _compile(step, parameters, state, shapes, lanes)
                 if FOREIGN not in key:
                     machine_code.keep(key, *found)
-            _programs[key] = Program(*found, step)
+            _programs[key] = Program(step, *found)
             if len(_programs) > KEPT:
                 _programs.popitem(last=False)
         _programs.move_to_end(key)

@@ -1,7 +1,7 @@
 """Discrete linear systems with named inputs and outputs. Matrices may have a leading batch axis."""
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -49,7 +49,7 @@ class StateSpace(NamedTuple):
         )
 
 
-def _in_any_run(marks: Array) -> Array:
+def _in_any_run(marks: Array) -> Any:
     return marks.any(axis=0) if marks.ndim > 2 else marks
 
 

@@ -164,7 +164,8 @@ class Tape:
     def block(self, *, repeats: bool, conditional: bool) -> Iterator[list[Any]]:
         """Record the body of a loop or a branch."""
         outer, held = self.statements, self._held
-        self.statements = body = []
+        body: list[Any] = []
+        self.statements = body
         self.branches += conditional
         self._held = {
             buffer: {terms: dict(cells) for terms, cells in groups.items()}

@@ -106,7 +106,7 @@ class Traced(NDArrayOperatorsMixin):
             "use NumPy's functions, and build arrays with np.array([...])"
         )
 
-    __int__ = __index__ = __float__  # type: ignore[assignment]
+    __int__ = __index__ = __float__
 
 
 class View(Traced):

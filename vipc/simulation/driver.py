@@ -92,7 +92,7 @@ def run_compiled(
     # A loop without exact poles will be nudged, and should not have to compile again for that.
     exact = isinstance(env, LinearEnv) and design.is_linear and "learning" not in design.uses
     shows = rows.shape[1] > task.joints + task.inputs
-    loop = ClosedLoop.of(env, design, controller.parameters, nudge is not None or not exact, shows)
+    loop = ClosedLoop.of(env, design, design.parameters, nudge is not None or not exact, shows)
     runner = Runner(ClosedLoop.record, loop, (env.state, controller.state), input_shapes(env, design))
     for first, count in blocks(design, len(rows)):
         pushed = {"nudge": np.zeros(1) if nudge is None else nudge[first:]}

@@ -75,11 +75,13 @@ class Run:
 
     def _running(self, name: str, first: int) -> float:
         """In parts that stay in the cache; fresh memory for the whole would cost a fifth of a fast run."""
-        metric, parts = metrics.RUNNING[name], range(first, len(self.position), 8192)
-        signals = self.position, self.reference, self.action
+        metric = metrics.RUNNING[name]
+        parts = (slice(row, row + 8192) for row in range(first, len(self.position), 8192))
         terms = (
-            metric.term(metrics.Sample(*(each[row : row + 8192] for each in signals), self.action_limit))
-            for row in parts
+            metric.term(
+                metrics.Sample(self.position[at], self.reference[at], self.action[at], self.action_limit)
+            )
+            for at in parts
         )
         totals = [each.max() if metric.peak else each.sum() * len(each) / each.size for each in terms]
         return metric.of(np.array([max(totals) if metric.peak else sum(totals)]), len(self.position) - first)

@@ -9,6 +9,7 @@ import numpy as np
 from vipc import limits
 from vipc.checks import Array, integer
 from vipc.controllers.controller import Controller
+from vipc.controllers.design import ControllerType
 from vipc.controllers.policy import is_policy
 from vipc.controllers.registry import fitted, is_from_task, make_controller
 from vipc.controllers.translated import untranslated
@@ -82,7 +83,7 @@ def trial(
 ) -> Trial:
     """`longest` is the most samples to run of a loop that is linear."""
     inner = tracking_env(env)
-    if isinstance(controller, str | os.PathLike | type) or is_policy(controller):
+    if isinstance(controller, str | os.PathLike | type | ControllerType) or is_policy(controller):
         controller = make_controller(controller, env)
     elif is_from_task(controller):
         controller = fitted(controller, env)

@@ -100,7 +100,7 @@ def test_a_declaration_is_analyzed_and_swept_in_lanes(spring, monkeypatch, error
 
 def test_tuning_keeps_to_the_ranges_and_can_be_saved_and_compared(spring, tmp_path):
     env = spring(duration=5)
-    tuned = vipc.tune(env, OWN, budget=200)
+    tuned = vipc.tune(env, OWN, budget=200, max_sensitivity=5)
     assert tuned.tuning.within_limits
     assert tuned.tuning.mae < vipc.simulate(env, OWN).mae
     assert 0.01 <= tuned.settings["tau"] <= 10
@@ -137,7 +137,7 @@ def test_a_state_that_leaves_the_numbers_is_no_plain_score(spring, gym_loop):
         ({"drift": lambda mu: {"mu": mu if mu[0] > 0 else -mu}}, InputError, "np.where"),
         ({"drift": lambda mu: {"mu": np.random.default_rng().random() * mu}}, InputError, "pure function"),
         ({"drift": lambda measurement: {"mu": measurement}}, InputError, r"'mu' must have shape \(1,\)"),
-        ({"drift": lambda mu: {"nu": mu}}, InputError, "Did you mean 'mu'"),
+        ({"drift": lambda mu: {"nu": mu}}, InputError, "drift 'nu'.*Valid: mu"),
         ({"action_effect": None}, DesignError, "does not depend on the action"),
         ({"settings": {"tau": 1}}, InputError, "belief_rate"),
         ({"beliefs": {"action": 0}}, InputError, "name is taken"),
@@ -148,3 +148,8 @@ def test_a_state_that_leaves_the_numbers_is_no_plain_score(spring, gym_loop):
 def test_mistakes_are_named(spring, changes, error, message):
     with pytest.raises(error, match=message):
         vipc.make_controller(declared(**changes), spring())
+
+
+def test_a_plug_in_can_stand_beside_the_built_in_of_its_name():
+    rows = vipc.Experiment(vipc.cross(controllers=["reactive", OWN], settings={"duration": 1})).run().rows
+    assert [row["controller"] for row in rows] == ["reactive", "own_free_energy:reactive"]

@@ -268,4 +268,4 @@ def test_outputs_that_the_input_barely_reaches_do_not_spoil_the_design():
     env = vipc.make_env(
         "linear-system", A=A, B=np.eye(2 * n, 1, -n), C=np.eye(n, 2 * n), dt=0.01, duration=60
     )
-    assert vipc.simulate(env, "lqg").steady_state_mae < 1e-3
+    assert vipc.simulate(env, "lqg").mae < 1e-3

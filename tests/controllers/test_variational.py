@@ -4,10 +4,12 @@ import control
 import numpy as np
 import pytest
 
+import vipc
 from vipc.controllers.defaults import noise_model_for
 from vipc.controllers.lqg import SETTINGS
 from vipc.controllers.nominal import NominalModel
 from vipc.controllers.settings import Settings
+from vipc.numerics.linear_map import applied
 
 PAPERS = ["reactive", "predictive", "predictive-feedforward", "lqg"]
 

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from vipc.checks import number
+from vipc.controllers.declared import FreeEnergy
 from vipc.controllers.policy import is_controller
 from vipc.controllers.registry import BUILT_IN, declared_settings, resolve
 from vipc.descriptions import map_files, spelling
@@ -116,6 +117,22 @@ def label(source: Any) -> str:
         return getattr(source, "__name__", type(source).__name__)
     text = os.fspath(source)
     return Path(text).stem if text.lower().endswith((".toml", ".urdf")) else text.rpartition(":")[2]
+
+
+def told_apart(cases: list[Case]) -> list[Case]:
+    """A plug-in that shares its name with another controller also gets that of its file."""
+    sources: dict[str, set[Any]] = {}
+    for case in cases:
+        source = case.controller if isinstance(case.controller, str) else id(case.controller)
+        sources.setdefault(case.name, set()).add(source)
+
+    def renamed(case: Case) -> Case:
+        source = case.controller.name if isinstance(case.controller, FreeEnergy) else case.controller
+        if len(sources[case.name]) < 2 or not isinstance(source, str) or not source.endswith(f":{case.name}"):
+            return case
+        return replace(case, name=f"{Path(source.rpartition(':')[0]).name.removesuffix('.py')}:{case.name}")
+
+    return list(map(renamed, cases))
 
 
 def describe(value: Any) -> str:

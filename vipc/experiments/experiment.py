@@ -17,7 +17,7 @@ from vipc.checks import integer
 from vipc.descriptions import naming, spelling
 from vipc.errors import InputError, unknown
 from vipc.experiments import store
-from vipc.experiments.cases import Case, Scenario
+from vipc.experiments.cases import Case, Scenario, told_apart
 from vipc.experiments.distribute import LOST, distribute
 from vipc.experiments.environments import knowing_ids
 from vipc.experiments.fingerprints import fingerprints, successor
@@ -59,6 +59,7 @@ class Experiment:
         given = {id(case.scenario): case.scenario for case in cases}
         scenarios: dict[int, Scenario] = {identity: each.resolved() for identity, each in given.items()}
         self.cases = [replace(case.resolved(), scenario=scenarios[id(case.scenario)]) for case in cases]
+        self.cases = told_apart(self.cases)
         if not isinstance(seeds, list | tuple | range):
             seeds = range(integer("seeds", seeds, 1, limits.RUNS))
         if not 0 < len(cases) * len(seeds) <= limits.RUNS:

@@ -70,7 +70,7 @@ def standing_out(change: Any, covariance: Any) -> Any:
         weakest = order == np.min(np.where(certainty == least, order, np.inf))
 
         @when(least < CAUTION**2)
-        def _() -> None:
+        def drop() -> None:
             condition(change, covariance, weakest, -(weakest @ change), 0.0)
             kept[...] &= ~weakest
 

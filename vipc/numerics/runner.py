@@ -62,7 +62,7 @@ class Runner:
         if program.sites:
             calls = [_call_at(site, self.functions[site.function], scratch) for site in program.sites]
             self._callback = _Callback(partial(_answer, calls, self._failures))
-            self._table[_CALLBACK] = ctypes.cast(self._callback, ctypes.c_void_p).value or 0
+            self._table[_CALLBACK] = ctypes.c_int64.from_buffer_copy(self._callback).value
         self._address = ctypes.c_void_p(self._table.ctypes.data)
         self.tick = partial(program.run_holding_gil, self._address)
 

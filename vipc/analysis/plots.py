@@ -45,8 +45,8 @@ def bode(report: Report) -> Figure:
 
 def poles(report: Report) -> Figure:
     """The z-plane, and the same poles as rates, where those near z = 1 can be told apart."""
-    if report.design is None or report.response is None:
-        raise InputError("A probed loop has no poles to draw. Use bode.")
+    if report.response is None or not report.poles.size:
+        raise InputError("This loop has no poles to draw. Use bode.")
     figure = Figure(figsize=(9, 4.4), layout="constrained")
     plane, rates = figure.subplots(1, 2)
     circle = np.exp(1j * np.linspace(0, 2 * np.pi, 200))

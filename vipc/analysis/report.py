@@ -3,7 +3,7 @@
 import inspect
 import os
 from collections.abc import Sequence
-from dataclasses import dataclass, field, fields
+from dataclasses import dataclass, field, fields, replace
 from typing import Any
 
 import numpy as np
@@ -45,7 +45,7 @@ class Report:
         stable: whether the loop that the run ends with is stable in motions within the action limit.
         local: the figures come from linearizations, a frozen learner or probing; `note` says which.
         saturation: the share of the run with an action at its limit.
-        poles: in the z-plane, of the least stable linearization. A probed loop has none.
+        poles: in the z-plane, of the least stable linearization. A plug-in's loop has none.
         growth_rate: of the slowest mode, per second; negative if it decays.
         gain_margin: the factor on the gain, nearest to 1, that makes the loop unstable.
         gain_range: the factors between which it stays stable.
@@ -127,10 +127,20 @@ def analyze(env: Any, controller: Any) -> Report:
         or is_policy(controller)
     ):
         controller = make_controller(controller, env)
-    found, design = trial(env, controller, 0, longest=limits.ANALYZED_STEPS), linear_design(env, controller)
-    return (
-        design and _from_linear_form(found, untranslated(controller), episode_steps(env))
-    ) or _from_probing(found)
+    found, own = trial(env, controller, 0, longest=limits.ANALYZED_STEPS), untranslated(controller)
+    if linear_design(env, own):
+        return _from_linear_form(found, own, episode_steps(env)) or _from_probing(found)
+    if not (isinstance(own, Controller) and is_plain_loop(env) and found.run.status == "ok"):
+        return _from_probing(found)
+    # Its gains adapt. Margins must count that, and poles can only hold the gains still.
+    inner, still = (
+        found.ending.env,
+        replace(own.design, adapts_gains=False, learned=own.state.unpacked().learned),
+    )
+    loops = linear_loops(inner, still, at=(found.ending.steps - 1) * inner.dt)
+    poles, report = max((loop.form.poles() for loop in loops), key=_radius), _from_probing(found)
+    note = f"{report.note}; poles hold for the gains that the run ended with"
+    return replace(report, poles=poles, growth_rate=float(np.log(_radius(poles)) / inner.dt), note=note)
 
 
 def _from_linear_form(found: Trial, controller: Controller, steps: int) -> Report | None:

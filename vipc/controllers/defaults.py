@@ -114,10 +114,10 @@ def weights_for(nominal: NominalModel, settings: Settings, damping_ratio: float 
     Q = Q + rate.T @ diagonal(np.maximum(4 * ratio**2 - 2, 0) / (gain * bandwidth) ** 2) @ rate
     if not task.mechanics:  # a lasting mode that only the other outputs show must cost something too
         other, moved = plant.C[task.untracked], gains.max(axis=-2)[..., task.untracked]
-        # One that barely moves at the bandwidth, like the far end of a chain, is weighed at its usual size.
-        usual = (gain / nominal.scales.size).min(axis=-1, keepdims=True) * nominal.scales.outputs[
-            task.untracked
-        ]
+        # One that barely moves at the bandwidth, like the far end of a chain, may move a lot more slowly.
+        slow = np.linalg.norm(plant.gain(nominal.scales.pace * np.array([0.01, 0.1, 1])) * scale, axis=-1)
+        ratio = (slow[:, task.untracked] / slow[:, task.tracked].max(axis=1, keepdims=True)).max(axis=0)
+        usual = 1e-2 * gain.min(axis=-1, keepdims=True) * ratio
         Q = (
             Q
             + other.T

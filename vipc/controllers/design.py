@@ -44,8 +44,9 @@ class Design:
         uses: of "preview", "feedforward", "learning" and "gain adaptation".
         preview: how many samples of each signal a step sees beyond the present one.
         is_linear: whether the law is linear while no limit acts and nothing is learned.
-        adapts_gains: whether its loop owes so much to what it learns that a linearization says little.
+        adapts_gains: whether its loop owes so much to its learning that margins must be probed.
         clamps: whether the law limits anything but the action.
+        learned: that field of a state, for a linearization to hold in place of the first.
         laws, runs: a batch has one law for each run, or one whose arrays have the runs on a first axis.
     """
 
@@ -60,6 +61,7 @@ class Design:
     clamps: bool = False
     laws: Sequence[Law] = ()
     runs: int = 0
+    learned: Any = None
 
     @property
     def task(self) -> Task:

@@ -29,7 +29,8 @@ def linear_form(
             motion or (task.start, 0 * task.start, 0 * task.start), design.input_shapes
         )
     stepper = design.packed(lambda law: law.small_signal(truth), fixed=True)
-    state = design.packed(lambda law: law.small_signal(truth).start(inputs["measurement"]))
+    held = {} if design.learned is None else {"learned": design.learned}
+    state = design.packed(lambda law: law.small_signal(truth).start(inputs["measurement"])._replace(**held))
     form = linearize(stepper, state, inputs, len(inputs) if references else 1, "action")
     if not design.is_linear:
         form.B[..., -1] = form.D[..., -1] = 0

@@ -124,7 +124,7 @@ class Unbiased(NamedTuple):
         }
 
     def small_signal(self, truth: Any) -> "Unbiased":
-        return self._replace(law=self.law.small_signal(), learning=None)
+        return self._replace(law=self.law.small_signal())
 
 
 def build(task: Task, settings: Settings) -> Design:

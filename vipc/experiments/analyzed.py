@@ -71,7 +71,7 @@ def analyze_cases(
             notes += [f"{case.label}{' (local verdict)' * report.local}: {report.note}."] * bool(report.note)
             prefix = f"{scenarios.index(case.scenario.labels) + 1}-{case.label}"
             title = ", ".join(filter(None, labels.values()))
-            kinds = ["bode"] * bool(report.response) + ["poles"] * bool(report.design)
+            kinds = ["bode"] * bool(report.response) + ["poles"] * bool(report.response and report.poles.size)
             figures |= {f"{prefix}-{kind}": partial(_draw, kind, report, title) for kind in kinds}
             own = {
                 key: value

@@ -69,7 +69,7 @@ def test_compiled_code_equals_numpy_at_any_size_and_in_lanes(size, lanes):
 @pytest.mark.parametrize("size", [2, 12])
 def test_the_linearization_equals_finite_differences(size):
     step, first, inputs = tangle(size)
-    form = linearize(Packed(step, fixed=True), Packed(first), {"u": inputs[0]}, 1, "y")
+    form = linearize(Tangle.step, Packed(step, fixed=True), Packed(first), {"u": inputs[0]}, 1)
 
     def following(point):
         x, *line, u = point.reshape(4, size)

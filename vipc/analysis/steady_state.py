@@ -147,7 +147,7 @@ def _by_running(env: TrackingEnv, controller: Controller, response: Response) ->
     ) as longer:
         longer.reset(seed=0)
         own.reset()
-        if run_compiled(longer, own, rows).failed:
+        if run_compiled(longer, own, rows) < steps:
             return SteadyState(obstacle="a longer run leaves the range of numbers or of the simulator")
     first = settled_from(env.reference, env.dt, steps)
     position, action = np.split(rows[first:], [env.task.joints], axis=1)

@@ -6,9 +6,9 @@ import numpy as np
 
 from vipc.checks import Array
 from vipc.controllers.nominal import NominalModel
-from vipc.models.dynamics import OverStep
+from vipc.models.dynamics import OverStep, Parametrized
 from vipc.models.mechanical import MechanicalModel
-from vipc.models.task import Model, Task
+from vipc.models.task import Task
 from vipc.numerics.flow import variable, when
 from vipc.numerics.solvers import restrain
 
@@ -30,8 +30,8 @@ class Actuator(NamedTuple):
             OverStep(task.mechanics.dynamics, task.mechanics.theta, task.dt, nominal.armature),
         )
 
-    def small_signal(self, truth: Model | None = None) -> "Actuator":
-        if self.model and isinstance(truth, MechanicalModel):
+    def small_signal(self, truth: Parametrized | None = None) -> "Actuator":
+        if self.model and truth:
             return Actuator(None, self.model._replace(dynamics=truth.dynamics, theta=truth.theta))
         return Actuator(None, self.model)
 

@@ -12,7 +12,8 @@ from vipc.checks import Array
 from vipc.controllers.lookahead import Lookahead
 from vipc.controllers.settings import Batch, SettingInfo, Settings
 from vipc.errors import DesignError
-from vipc.models.task import Model, Task
+from vipc.models.dynamics import Parametrized
+from vipc.models.task import Task
 from vipc.numerics.packing import Packed, map_leaves
 
 
@@ -32,7 +33,7 @@ class Law(Protocol):
     def show(self, state: Any) -> dict[str, Any]:
         """Any of "beliefs", "errors", "free_energy" and "learned", at the last step."""
 
-    def small_signal(self, truth: Model | None) -> "Law":
+    def small_signal(self, truth: Parametrized | None) -> "Law":
         """The same law without limits or learning, and with `truth` for its model if that is given."""
 
 

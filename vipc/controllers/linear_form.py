@@ -1,14 +1,23 @@
 """A controller's step, linearized, and that form closed around a linear plant."""
 
+from typing import Any
+
 import numpy as np
 
 from vipc.controllers.design import Design
 from vipc.controllers.lookahead import Motion
+from vipc.models.dynamics import Parametrized
 from vipc.models.linear import LinearModel
+from vipc.models.mechanical import MechanicalModel
 from vipc.models.task import Model
 from vipc.numerics.linearize import linearize
-from vipc.numerics.packing import places
+from vipc.numerics.packing import Packed, places
 from vipc.numerics.state_space import StateSpace, stacked_rows
+
+
+def _small_signal(parameters: Any, state: Any, given: Any) -> Any:
+    law, truth = parameters
+    return law.small_signal(truth).step(state, given)
 
 
 def linear_form(
@@ -21,20 +30,23 @@ def linear_form(
         truth: a controller that learns its model answers as if it had learned this one.
         references: also give the signals that follow from the reference as inputs.
     """
-    truth, task = truth if design.learns_model else None, design.task
+    task, known = design.task, None
+    if design.learns_model and isinstance(truth, MechanicalModel):
+        known = Packed(Parametrized(truth.dynamics, truth.theta))
     if design.is_linear:
         inputs = {name: np.zeros(shape) for name, shape in design.input_shapes.items()}
     else:
         inputs = design.lookahead.during(
             motion or (task.start, 0 * task.start, 0 * task.start), design.input_shapes
         )
-    stepper = design.packed(lambda law: law.small_signal(truth), fixed=True)
     held = {} if design.learned is None else {"learned": design.learned}
-    state = design.packed(lambda law: law.small_signal(truth).start(inputs["measurement"])._replace(**held))
-    form = linearize(stepper, state, inputs, len(inputs) if references else 1, "action")
+    state = design.packed(lambda law: law.small_signal(None).start(inputs["measurement"])._replace(**held))
+    form = linearize(
+        _small_signal, (design.parameters, known), state, inputs, len(inputs) if references else 1
+    )
     if not design.is_linear:
         form.B[..., -1] = form.D[..., -1] = 0
-    return form
+    return form._replace(outputs={"action": form.outputs["output"]})
 
 
 def closed(controller: StateSpace, plant: LinearModel, sensor_delay: int, action_delay: int) -> StateSpace:

@@ -12,7 +12,8 @@ from vipc.controllers.settings import Settings
 from vipc.errors import InputError
 from vipc.models.mechanical import MechanicalModel
 from vipc.models.targets import Targets
-from vipc.references.grid import sample_grid
+from vipc.numerics.packing import places
+from vipc.references.grid import sample_grid, sample_waves
 
 DERIVATIVES = ("reference", "reference_velocity", "reference_acceleration")
 SIGNALS = (*DERIVATIVES, "target", "next_target", "feedforward", "holding")
@@ -38,6 +39,7 @@ class Lookahead:
         fastest = 0.0 if second_order else default_bandwidth(task).max() / 3
         self.targets = Targets(plant, nominal.scales, second_order, fastest)
         self.targets.check(task.reference)
+        self._amplitudes: tuple[tuple[str, ...], Array] | None = None  # of these signals
         self._nonlinear = model if isinstance(model, MechanicalModel) and not model.is_linear else None
         self.sizes = dict(
             zip(SIGNALS, [plant.joints] * 3 + [plant.states] * 2 + [plant.inputs] * 2, strict=True)
@@ -45,12 +47,38 @@ class Lookahead:
 
     def sample(self, names: Collection[str], first: int, count: int) -> dict[str, Array]:
         """At least these signals, with one row per sample. One column may stand for all joints."""
+        found = (self._from_waves if names and self.task.reference.waves else self._from_samples)(
+            names, first, count
+        )
+        if "feedforward" in names:
+            found["feedforward"] = self._feedforward(
+                found["feedforward"].T, first + self.task.action_delay, count
+            ).T
+        return found
+
+    def _from_waves(self, names: Collection[str], first: int, count: int) -> dict[str, Array]:
+        assert self.task.reference.waves is not None
+        frequencies, amplitudes = self.task.reference.waves
+        if self._amplitudes is None or self._amplitudes[0] != tuple(names):
+            gains = [
+                np.vstack([gains[name] for name in names]) for gains in map(self.gains, frequencies.tolist())
+            ]
+            self._amplitudes = (
+                tuple(names),
+                (gains @ (amplitudes * np.ones(self.task.joints))[..., None])[..., 0].T,
+            )
+        values = sample_waves(frequencies, self._amplitudes[1], self.task.dt, first, count)
+        return {
+            name: values[rows].T for name, rows in places({name: self.sizes[name] for name in names}).items()
+        }
+
+    def _from_samples(self, names: Collection[str], first: int, count: int) -> dict[str, Array]:
         task, states = self.task, self.nominal.plant.states
         found: dict[str, Array] = {}
         if set(DERIVATIVES) & set(names):
             found |= zip(DERIVATIVES, sample_grid(task.reference, task.dt, first, count).mT, strict=True)
         if "holding" in names and self.targets.truncated:
-            found["holding"] = self.sample(["feedforward"], first, count)["feedforward"]
+            found["holding"] = self._from_samples(["feedforward"], first, count)["feedforward"]
         elif "holding" in names:
             motion = sample_grid(task.reference, task.dt, first, count)[:2] * np.ones((task.joints, 1))
             found["holding"] = (self.targets.series[:2, states:] @ motion).sum(axis=0).T
@@ -58,8 +86,7 @@ class Lookahead:
             first += task.action_delay
             targets = self.targets.along(task.reference, first, count + 1)
             found |= {"target": targets[:states, :-1].T, "next_target": targets[:states, 1:].T}
-            if "feedforward" in names:
-                found["feedforward"] = self._feedforward(targets[states:, :-1], first, count).T
+            found["feedforward"] = targets[states:, :-1].T
         return found
 
     def during(self, motion: Motion, shapes: Mapping[str, tuple[int, ...]]) -> dict[str, Array]:

@@ -102,6 +102,7 @@ class ArmEnv(TrackingEnv):
             "Make it smaller, or change home. Expressions are offsets from home; objects and files are not.",
         )
         self._bullet: Bullet | None = None
+        self._true_models: dict[float, RigidBodyModel] = {}
         self._simulate_with(self._physics(), self.initial_state)
         self._viewer = ArmViewer(linkage, self.render_mode == "human")
 
@@ -130,6 +131,11 @@ class ArmEnv(TrackingEnv):
         return self if self.physics == "compiled" else self.changed(physics="compiled", render_mode=None)
 
     def true_model(self, payload: float) -> RigidBodyModel:
+        if payload not in self._true_models:
+            self._true_models[payload] = self._loaded(payload)
+        return self._true_models[payload]
+
+    def _loaded(self, payload: float) -> RigidBodyModel:
         truth = self._truth
         return RigidBodyModel(
             truth.linkage,

@@ -240,25 +240,12 @@ class TrackingEnv(gym.Env[Array, Array]):
 
     @property
     def true_state(self) -> Array:
-        return self.state.unpacked().body.state[: len(self.initial_state)].copy()
+        return self.state.values[: len(self.initial_state)].copy()
 
     @property
     def measurement(self) -> Array:
-        """A view of the last one, which the state ends with."""
+        """A view of the last one, which the state ends with. It starts with the true one."""
         return self.state.values[-self.task.outputs :]
-
-    def observed(self) -> tuple[Array, dict[str, Any]]:
-        """The observation and the info of the present time, without the last action."""
-        state = self.state.unpacked()
-        shown = self.reference.sample(np.array([self.time]))[:, 0] * np.ones(self.task.joints)
-        info = {
-            "time": self.time,
-            "state": state.body.state[: len(self.initial_state)].copy(),
-            "position": self._plant_step.position(state),
-            "reference": shown[0].copy(),
-            "action": np.zeros(self.task.inputs),
-        }
-        return np.concatenate([state.measurement, *shown[: 3 * self.observe_reference]]), info
 
     def _show(self) -> None:
         """Bring a window up to date."""
@@ -283,7 +270,15 @@ class TrackingEnv(gym.Env[Array, Array]):
             first[:] = self._plant_step.sense(first, first, SimpleNamespace(**given))
         if self.render_mode == "human":
             self._show()
-        return self.observed()
+        shown = self.reference.sample(np.zeros(1))[:, 0] * np.ones(self.task.joints)
+        info = {
+            "time": 0.0,
+            "state": self.true_state,
+            "position": self.initial_position.copy(),
+            "reference": shown[0].copy(),
+            "action": np.zeros(self.task.inputs),
+        }
+        return np.concatenate([self.measurement, *shown[: 3 * self.observe_reference]]), info
 
     def step(self, action: Array) -> tuple[Array, float, bool, bool, dict[str, Any]]:
         if self._step == self._filled:

@@ -47,8 +47,8 @@ class Descent(NamedTuple):
                 unknowns[name] += self.dt * drift
         for _ in loop(self.iterations):
             now = {**values, **{name: each.copy() for name, each in unknowns.items()}}
-            for name, change in (self._newton_step if self.newton else self._euler_step)(now).items():
-                unknowns[name][...] = now[name] + change
+            for name, value in (self._newton_step if self.newton else self._euler_step)(now).items():
+                unknowns[name][...] = value
         return unknowns
 
     def _linearized(self, values: Mapping[str, Any]) -> tuple[Any, dict[str, slice]]:
@@ -72,7 +72,7 @@ class Descent(NamedTuple):
         gradient = pull_back(errors, np.zeros(parts["action"].stop), weighted)
         rates, drift = self.equations("rates", values), self.equations("drift", values)
         return {
-            name: step * drift.get(name, 0.0) - _times(step * rates[name], gradient[place])
+            name: values[name] + step * drift.get(name, 0.0) - _times(step * rates[name], gradient[place])
             for name, place in parts.items()
         }
 
@@ -84,7 +84,7 @@ class Descent(NamedTuple):
         own = np.diagonal(curvature)
         damped = curvature + np.diag(np.where(own > 0, DAMPING * own, 1.0))
         change = -Factors.of(damped).solve(np.concatenate([term.weighted for term in terms]) @ J)
-        return {name: change[place] for name, place in parts.items()}
+        return {name: values[name] + change[place] for name, place in parts.items()}
 
     def learned(self, logarithms: Mapping[str, Any], values: Mapping[str, Any]) -> dict[str, Any]:
         """The logarithms of the factors on the learned settings, one sample on."""

@@ -50,8 +50,8 @@ class OverStep(NamedTuple):
         return self.dynamics.regressor(self.theta, *self._middle(state), acceleration)
 
 
-class Query(NamedTuple):
-    """Steps that evaluate a model on rows of numbers."""
+class Parametrized(NamedTuple):
+    """A model with its parameters. Its methods are steps that evaluate it on rows of numbers."""
 
     dynamics: Dynamics
     theta: Array

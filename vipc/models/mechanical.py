@@ -9,7 +9,7 @@ import numpy as np
 from vipc.checks import Array, number, numbers, vector
 from vipc.errors import DesignError, InputError
 from vipc.frozen import read_only
-from vipc.models.dynamics import Dynamics, Query
+from vipc.models.dynamics import Dynamics, Parametrized
 from vipc.models.linear import LinearModel
 from vipc.numerics.packing import Packed
 from vipc.numerics.runner import evaluate
@@ -35,6 +35,7 @@ class MechanicalModel(ABC):
     """The state and the measurement are the joint positions, then the joint velocities."""
 
     is_linear = False
+    _packed: tuple[Array, Packed] | None = None  # and the theta that it was made from
     axes: Sequence[Axis] = ()  # the joints' names and kinds, where they have any
     sliding_speed = 0.0  # below it, the model's friction looks like enormous damping
 
@@ -53,7 +54,9 @@ class MechanicalModel(ABC):
     def dynamics(self) -> Dynamics: ...
 
     def _ask(self, step: Any, **rows: Array) -> dict[str, Array]:
-        return evaluate(step, Packed(Query(self.dynamics, self.theta), fixed=True), rows)
+        if self._packed is None or self._packed[0] is not self.theta:
+            self._packed = self.theta, Packed(Parametrized(self.dynamics, self.theta), fixed=True)
+        return evaluate(step, self._packed[1], rows)
 
     def inverse_dynamics(self, position: Any, velocity: Any, acceleration: Any) -> Array:
         """The force that gives this motion. Leading axes, such as time, are kept."""
@@ -65,11 +68,11 @@ class MechanicalModel(ABC):
                 f"The motion needs {self.joints} values, one per joint, each; got shapes {shapes}."
             )
         q, v, a = (array.reshape(-1, self.joints) for array in arrays)
-        return self._ask(Query.force, q=q, v=v, a=a)["force"].reshape(arrays[0].shape)
+        return self._ask(Parametrized.force, q=q, v=v, a=a)["force"].reshape(arrays[0].shape)
 
     def mass_matrix(self, position: Any) -> Array:
         q = vector("position", position, self.joints)[None]
-        return self._ask(Query.mass, q=q, v=0 * q)["mass"][0]
+        return self._ask(Parametrized.mass, q=q, v=0 * q)["mass"][0]
 
     def forward_dynamics(self, position: Any, velocity: Any, force: Any) -> Array:
         """The acceleration that a force gives."""

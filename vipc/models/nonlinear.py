@@ -12,7 +12,7 @@ from vipc import limits
 from vipc.checks import Array, integer, number
 from vipc.errors import DesignError, InputError
 from vipc.frozen import read_only
-from vipc.models.dynamics import Query
+from vipc.models.dynamics import Parametrized
 from vipc.models.mechanical import MechanicalModel, Parameter
 from vipc.numerics.derivatives import jacobian
 from vipc.numerics.flow import indexable, loop, until, variable, zeros
@@ -75,7 +75,7 @@ class FunctionDynamics(NamedTuple):
         return {"stiffness": stiffness, "damping": damping, "mass": mass}
 
 
-def _impedance(query: Query, _: None, given: Any) -> tuple[None, dict[str, Any]]:
+def _impedance(query: Parametrized, _: None, given: Any) -> tuple[None, dict[str, Any]]:
     assert isinstance(query.dynamics, FunctionDynamics)
     return None, query.dynamics.impedance(query.theta, given.q, given.v, given.a)
 

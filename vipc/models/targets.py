@@ -1,7 +1,6 @@
 """The states and inputs with which a linear plant follows a reference exactly."""
 
 from math import factorial
-from typing import Any
 
 import numpy as np
 
@@ -11,7 +10,7 @@ from vipc.models.linear import LinearModel
 from vipc.models.scales import Scales
 from vipc.numerics.matrices import unit_rows
 from vipc.references.base import Reference
-from vipc.references.grid import sample_grid, worth_keeping
+from vipc.references.grid import sample_grid
 
 ORDER = 3  # the highest derivative of the reference that is used
 BLOCKED = 1e-11  # a direction this much weaker than the strongest is a zero of the plant
@@ -28,7 +27,6 @@ class Targets:
     def __init__(self, plant: LinearModel, scales: Scales, second_order: bool, fastest: float = 0.0) -> None:
         assert plant.dt is not None
         self.plant, self.dt, self.second_order, self._scales = plant, plant.dt, second_order, scales
-        self._kept: tuple[Any, Array] = None, np.empty(0)
         n, inverse = plant.states, self._inverse(0.0).real
         terms = [inverse[:, n:]]
         for order in range(1, ORDER + 1):
@@ -99,15 +97,7 @@ class Targets:
                 )
 
     def along(self, reference: Reference, first: int, count: int) -> Array:
-        """The state and input, stacked, with one column per sample. Do not write to it."""
-        key, kept = self._kept
-        if key != (reference, first, count):
-            kept = self._along(reference, first, count)
-            if worth_keeping(reference, count):  # runs over many seeds ask for the same block
-                self._kept = (reference, first, count), kept
-        return kept
-
-    def _along(self, reference: Reference, first: int, count: int) -> Array:
+        """The state and input, stacked, with one column per sample."""
         joints = self.plant.joints
         rows = np.broadcast_to(sample_grid(reference, self.dt, first, count + 1), (3, joints, count + 1))
         derivatives = np.concatenate([*rows[..., :-1], np.diff(rows[2]) / self.dt])

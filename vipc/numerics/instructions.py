@@ -7,10 +7,11 @@ from typing import Any, NamedTuple
 
 from vipc.numerics.graph import Entry, Node, casadi, column
 from vipc.numerics.tape import Load
+from vipc.numerics.trigonometry import sine_or_cosine
 
 _ARITHMETIC = {"ADD": "fadd", "SUB": "fsub", "MUL": "fmul", "DIV": "fdiv"}
 _COMPARISONS = {"LT": "olt", "LE": "ole", "EQ": "oeq", "NE": "une"}
-_INTRINSICS = {"SQRT", "FABS", "FLOOR", "CEIL", "RINT", "COPYSIGN", "SIN", "COS", "EXP", "LOG", "POW"}
+_INTRINSICS = {"SQRT", "FABS", "FLOOR", "CEIL", "RINT", "COPYSIGN", "EXP", "LOG", "POW"}
 
 
 class Operation(NamedTuple):
@@ -155,7 +156,10 @@ class Instructions:
                 waiting += missing[::-1]
             elif waiting.pop() not in computed:
                 assert operation.name != "INPUT", "a value left the loop or the branch that it was made in"
-                computed[place] = self._compute(operation, *(computed[each] for each in operation.operands))
+                name, operands = operation.name, (computed[each] for each in operation.operands)
+                computed[place] = (
+                    self.constant(operation.constant) if name == "CONST" else self.apply(name, *operands)
+                )
         return computed[self._places[entry]]
 
     def _holds(self, value: str) -> str:
@@ -188,11 +192,12 @@ class Instructions:
             result = self.emit(f"insertelement {self.number} {result}, double {value}, i32 {index}")
         return result
 
-    def _compute(self, operation: Operation, *operands: str) -> str:
-        name, zero = operation.name, self.constant(0)
+    def apply(self, name: str, *operands: str) -> str:
+        """One of CasADi's operations, or one that was fused from them."""
+        zero = self.constant(0)
         match name, operands:
-            case "CONST", _:
-                return self.constant(operation.constant)
+            case "SIN" | "COS", (x,):
+                return sine_or_cosine(self, name, x)
             case "FMA", _:
                 return self._intrinsic("fmuladd", *operands)
             case "FNMA", (a, b, c):

@@ -9,6 +9,7 @@ from vipc.checks import Array
 from vipc.numerics.derivatives import Tangents
 from vipc.numerics.flow import variable
 from vipc.numerics.packing import Packed, leaves, map_leaves, places
+from vipc.numerics.program import Step
 from vipc.numerics.runner import Runner
 from vipc.numerics.state_space import StateSpace
 
@@ -16,7 +17,8 @@ ASIDE = ("seen", "learned", "plan")  # fields of a state that are no part of its
 
 
 class _Point(NamedTuple):
-    stepper: Any
+    step: Any
+    parameters: Any
     inputs: Any
 
     def column(self, state: Any, given: Any) -> tuple[Any, dict[str, Any]]:
@@ -27,7 +29,9 @@ class _Point(NamedTuple):
             order = np.arange(first, first + leaf.size).reshape(leaf.shape)
             tangents.of(leaf)[...], first = order == given.column[0], first + leaf.size
         with tangents.recording():
-            following, output = self.stepper.step(state._replace(**moving), SimpleNamespace(**inputs))
+            following, output = self.step(
+                self.parameters, state._replace(**moving), SimpleNamespace(**inputs)
+            )
             parts = [*leaves(_moving(following)), output]
             result = variable(np.concatenate([np.reshape(each, -1) for each in parts]))
         return state, {"slopes": tangents.of(result), "values": result}
@@ -38,17 +42,17 @@ def _moving(state: Any) -> dict[str, Any]:
 
 
 def linearize(
-    stepper: Packed, state: Packed, inputs: dict[str, Array], wanted: int, output: str
+    step: Step, parameters: Any, state: Packed, inputs: dict[str, Array], wanted: int
 ) -> StateSpace:
     """About this state and these inputs, of which the form has the first `wanted`.
 
-    `stepper.step(state, given)` gives the next state and one output. The fields of the state that
-    `ASIDE` names are held as they are. The form's last input, "one", has the values at the point.
+    The step gives the next state and one "output". The fields of the state that `ASIDE` names are held as
+    they are. The form's last input, "one", has the values at the point.
     """
     order = sum(slot.size for slot in leaves(_moving(state.skeleton)))
     sizes = {name: each.size for name, each in list(inputs.items())[:wanted]}
     count = order + sum(sizes.values())
-    runner = Runner(_Point.column, _Point(stepper, Packed(inputs)), state, {"column": (1,)})
+    runner = Runner(_Point.column, _Point(step, parameters, Packed(inputs)), state, {"column": (1,)})
     rows = np.empty((*state.values.shape[:-1], count, runner.program.width))
     runner.feed({"column": np.arange(float(count))[:, None]})
     runner.record(rows)
@@ -58,4 +62,4 @@ def linearize(
     (A, B), (C, D) = (
         (part[..., :order], part[..., order:]) for part in (table[..., :order, :], table[..., order:, :])
     )
-    return StateSpace(A, B, C, D, places(sizes | {"one": 1}), {output: slice(0, height - order)})
+    return StateSpace(A, B, C, D, places(sizes | {"one": 1}), {"output": slice(0, height - order)})

@@ -11,6 +11,7 @@ import copy
 import hashlib
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -24,18 +25,17 @@ FOREIGN = "foreign:"  # marks code that is not vipc's, which may differ in the n
 def map_leaves(function: Callable[..., Any], tree: Any, *others: Any) -> Any:
     if isinstance(tree, dict):
         return {
-            key: map_leaves(function, part, *(each[key] for each in others)) for key, part in tree.items()
+            key: map_leaves(function, part, *[each[key] for each in others]) for key, part in tree.items()
         }
     if isinstance(tree, tuple):
-        parts = [map_leaves(function, *each) for each in zip(tree, *others, strict=True)]
-        return tree._make(parts) if hasattr(tree, "_make") else tuple(parts)
+        return tuple.__new__(type(tree), map(partial(map_leaves, function), tree, *others))
     return function(tree, *others)
 
 
 def leaves(tree: Any) -> list[Any]:
-    found: list[Any] = []
-    map_leaves(found.append, tree)
-    return found
+    if not isinstance(tree, dict | tuple):
+        return [tree]
+    return [leaf for part in (tree.values() if isinstance(tree, dict) else tree) for leaf in leaves(part)]
 
 
 def fingerprint(tree: Any) -> str:
@@ -94,12 +94,11 @@ class Packed:
             if not isinstance(leaf, float | np.ndarray):
                 return leaf
             leaf, single = np.asarray(leaf, float), np.asarray(single)
-            rows = leaf.reshape(len(leaf) if leaf.ndim > single.ndim else 1, single.size)
             slot = Slot(self.size, single.shape, single.size)
+            rows = leaf.reshape(len(leaf) if leaf.ndim > single.ndim else 1, slot.size)
             if fixed and single.ndim > 1:
-                slot.known = np.where(
-                    (rows == 0).all(axis=0), 0.0, np.where((rows == 1).all(axis=0), 1.0, np.nan)
-                )
+                plain = (rows == rows[0]).all(axis=0) & ((rows[0] == 0) | (rows[0] == 1))
+                slot.known = np.where(plain, np.abs(rows[0]), np.nan)
             parts.append(np.broadcast_to(rows, (runs, slot.size)) if runs else rows[0])
             self.size += slot.size
             return slot

@@ -6,6 +6,7 @@
 
 import ctypes
 import itertools
+import math
 from collections import OrderedDict
 from collections.abc import Callable, Mapping
 from types import SimpleNamespace
@@ -15,10 +16,10 @@ import numpy as np
 
 import vipc.numerics.functions  # noqa: F401  teaches NumPy's functions to trace
 from vipc.numerics import machine_code
-from vipc.numerics.flow import Outside, OutsideCall, variable
+from vipc.numerics.flow import OutsideCall, variable
 from vipc.numerics.lowering import Lowering
 from vipc.numerics.packing import FOREIGN, OutsideSlot, Packed, Slot, fingerprint, leaves, map_leaves, places
-from vipc.numerics.tape import GRAPH_LOCK, Buffer, Loop, Tape, tracing, walk
+from vipc.numerics.tape import Buffer, Loop, Tape, tracing, walk
 from vipc.numerics.traced import UNROLLED, Traced, View, traced, view_of
 
 Step = Callable[[Any, Any, Any], tuple[Any, Mapping[str, Any]]]
@@ -44,7 +45,7 @@ class Program:
         self.inputs: dict[str, int] = description["inputs"]  # the pointer of each that is read
         self.scratch: int = description["scratch"]
         self.shapes = {name: tuple(shape) for name, shape in description["outputs"].items()}
-        self.outputs = places({name: int(np.prod(shape)) for name, shape in self.shapes.items()})
+        self.outputs = places({name: math.prod(shape) for name, shape in self.shapes.items()})
         self.width = sum(place.stop - place.start for place in self.outputs.values())
         self.sites = [Site(*each) for each in description["sites"]]
         self._loaded, self._step = machine_code.Loaded(code), step  # whose identity a fingerprint may hold
@@ -61,25 +62,23 @@ def blocks_of(tree: Any) -> list[Packed]:
     return [each for each in leaves(tree) if isinstance(each, Packed)]
 
 
-def outside_of(tree: Any) -> tuple[Outside, ...]:
-    return tuple(function for block in blocks_of(tree) for function in block.outside)
-
-
-def program_for(step: Step, parameters: Any, state: Any, shapes: Shapes, lanes: int) -> Program:
-    shared = tuple(each.values.ndim == 1 for each in blocks_of(parameters)) if lanes > 1 else ()
-    with GRAPH_LOCK:
-        key = fingerprint((step, parameters, state, dict(shapes), lanes, shared, outside_of(parameters)))
-        if key not in _programs:
-            found = None if FOREIGN in key else machine_code.recall(key)
-            if found is None:
-                found = _compile(step, parameters, state, shapes, lanes)
-                if FOREIGN not in key:
-                    machine_code.keep(key, *found)
-            _programs[key] = Program(step, *found)
-            if len(_programs) > KEPT:
-                _programs.popitem(last=False)
-        _programs.move_to_end(key)
-        return _programs[key]
+def program_for(
+    step: Step, parameters: Any, state: Any, shapes: Shapes, lanes: int, functions: str
+) -> Program:
+    """`functions` is the fingerprint of those that lie outside."""
+    shared = [each.values.ndim == 1 for each in blocks_of(parameters)] if lanes > 1 else []
+    key = f"{fingerprint((step, parameters, state))}{dict(shapes)}{lanes}{shared}{functions}"
+    if key not in _programs:
+        found = None if FOREIGN in key else machine_code.recall(key)
+        if found is None:
+            found = _compile(step, parameters, state, shapes, lanes)
+            if FOREIGN not in key:
+                machine_code.keep(key, *found)
+        _programs[key] = Program(step, *found)
+        if len(_programs) > KEPT:
+            _programs.popitem(last=False)
+    _programs.move_to_end(key)
+    return _programs[key]
 
 
 def _compile(

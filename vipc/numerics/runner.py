@@ -2,6 +2,7 @@
 
 import copy
 import ctypes
+import math
 from collections.abc import Callable, Mapping
 from functools import partial
 from typing import Any
@@ -13,7 +14,8 @@ from vipc.numerics.derivatives import difference
 from vipc.numerics.flow import Outside
 from vipc.numerics.lowering import HEADER, POINTER
 from vipc.numerics.packing import Packed
-from vipc.numerics.program import Shapes, Site, Step, blocks_of, outside_of, program_for
+from vipc.numerics.program import Shapes, Site, Step, blocks_of, program_for
+from vipc.numerics.tape import GRAPH_LOCK
 
 LARGEST = 1e100  # past this, products of values leave the range of float64
 
@@ -33,14 +35,15 @@ class Runner:
 
     def __init__(self, step: Step, parameters: Any, state: Any, shapes: Shapes, lanes: int = 1) -> None:
         self._made_with = step, parameters, state, shapes, lanes
-        self.functions = outside_of(parameters)
-        for function in self.functions:
-            function.update()
-        self.watches = any(function.inlined for function in self.functions)
-        self._versions = [function.fingerprint for function in self.functions]
-        self.program = program = program_for(*self._made_with)
+        fixed = blocks_of(parameters)
+        blocks, self.functions = fixed + blocks_of(state), [each for block in fixed for each in block.outside]
+        with GRAPH_LOCK:
+            for function in self.functions:
+                function.update()
+            self.watches = any(function.inlined for function in self.functions)
+            self._versions = [function.fingerprint for function in self.functions]
+            self.program = program = program_for(*self._made_with, " ".join(self._versions))
         self.inputs, self._shapes, self._lanes = program.inputs.keys(), shapes, lanes
-        blocks = blocks_of((parameters, state))
         self._table = np.zeros(len(HEADER) + len(POINTER) * (2 + len(blocks) + len(shapes)), np.int64)
         self._arrays: dict[int, Array] = {}
         self._rows = dict.fromkeys(self.inputs, 0.0)
@@ -53,7 +56,7 @@ class Runner:
             if values.ndim > 1 and lanes > 1:
                 values = _aligned((self._table[_GROUPS], block.size, lanes))
                 values.mT[...] = np.resize(block.values, values.mT.shape)  # spare lanes repeat runs
-                if pointer - 2 >= len(blocks_of(parameters)):
+                if pointer - 2 >= len(fixed):
                     self._states[pointer] = block
             self._point(pointer, values, group=values.strides[0] * (values.ndim > 1))
         self.outputs = np.zeros(program.width)
@@ -152,7 +155,7 @@ def evaluate(step: Step, parameters: Any, inputs: Mapping[str, Array], state: An
 
 def _aligned(shape: tuple[int, ...]) -> Array:
     """Zeros that start on a cache line; a vector that straddles two is half as fast."""
-    size = int(np.prod(shape))
+    size = math.prod(shape)
     spare = np.zeros(size + 8)
     first = -spare.ctypes.data % 64 // 8
     return spare[first : first + size].reshape(shape)

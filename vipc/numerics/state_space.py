@@ -9,6 +9,8 @@ from vipc.checks import Array
 
 # Round-off moves a double pole at 1 by about this much, so only poles beyond it count as growing.
 UNIT_CIRCLE = 1 + 2e-8
+SQUARINGS = 20
+SQUARED_FROM = 1500  # entries of A
 
 
 class StateSpace(NamedTuple):
@@ -26,6 +28,25 @@ class StateSpace(NamedTuple):
 
     def radius(self) -> Array:
         return np.abs(self.poles()).max(axis=-1, initial=0)
+
+    def radius_or_less_than_one(self) -> Array:
+        """The radius, or 0 where a power of A is so small that it must be below 1 / `UNIT_CIRCLE`.
+
+        Squaring is several times faster than eigenvalues, on large forms and on batches.
+        """
+        if self.A.size < SQUARED_FROM:
+            return self.radius()
+        power = self.A.reshape(-1, *self.A.shape[-2:])
+        radius, left = np.zeros(len(power)), np.arange(len(power))
+        with np.errstate(all="ignore"):
+            for _ in range(SQUARINGS // 2):
+                power = np.linalg.matrix_power(power, 4)
+                unproven = ~(np.einsum("ijk,ijk->i", power, power) < 0.25)
+                power, left = (power, left) if unproven.all() else (power[unproven], left[unproven])
+                if not left.size:
+                    return radius.reshape(self.A.shape[:-2])
+        radius[left] = self._replace(A=self.A.reshape(-1, *power.shape[1:])[left]).radius()
+        return radius.reshape(self.A.shape[:-2])
 
     def grows(self) -> Array:
         return self.radius() > UNIT_CIRCLE

@@ -1,6 +1,7 @@
 """What every reference offers."""
 
 from abc import ABC, abstractmethod
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -41,6 +42,11 @@ class Reference(ABC):
 
     def spectrum(self) -> Spectrum | None:
         """The sum of sinusoids that it settles to, or None if there is none."""
+        return None
+
+    @property
+    def waves(self) -> Spectrum | None:
+        """Its spectrum, if it is exactly that at all times."""
         return None
 
     def __call__(self, time: Any, derivative: int = 0) -> Array:
@@ -89,6 +95,14 @@ class FixedReference(Reference):
     @property
     def fixed(self) -> bool:  # type: ignore[override]
         return type(self).__module__.startswith("vipc.")
+
+
+class Harmonic(FixedReference):
+    """One that is nothing but its spectrum."""
+
+    @cached_property
+    def waves(self) -> Spectrum | None:
+        return self.spectrum() if self.fixed else None
 
 
 def per_joint(**values: Any) -> list[Array]:

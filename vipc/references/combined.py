@@ -1,5 +1,7 @@
 """References made of other references."""
 
+from functools import cached_property
+
 import numpy as np
 
 from vipc.checks import Array
@@ -27,6 +29,10 @@ class _Combination(FixedReference):
         for part, columns in zip(self.parts, self._columns, strict=True):
             samples[:, :, columns] += part.sample(times)
         return samples
+
+    @cached_property
+    def waves(self) -> Spectrum | None:
+        return self.spectrum() if self.fixed and all(part.waves for part in self.parts) else None
 
     def sampled_every(self, dt: float, duration: float | None = None) -> Reference:
         parts = tuple(part.sampled_every(dt, duration) for part in self.parts)

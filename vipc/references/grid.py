@@ -2,8 +2,6 @@
 so that memory does not grow with duration.
 """
 
-from functools import lru_cache
-
 import numpy as np
 
 from vipc.checks import Array
@@ -11,6 +9,7 @@ from vipc.references.base import Reference
 
 BLOCK = 4096
 LONG_BLOCK = 32_768  # for light work
+RUN = 128  # samples of a sinusoid that follow from one phase
 
 
 def next_block(step: int, reference: Reference) -> int:
@@ -18,18 +17,22 @@ def next_block(step: int, reference: Reference) -> int:
     return 1 if reference.live else min(BLOCK, max(64, step))
 
 
-def worth_keeping(reference: Reference, count: int) -> bool:
-    """Only long blocks of our own sinusoids are kept: a user's reference may answer differently next time."""
-    return count >= BLOCK and reference.fixed and reference.spectrum() is not None
+def sample_grid(reference: Reference, dt: float, first: int, count: int, orders: int = 3) -> Array:
+    """Position, velocity and acceleration, or the first `orders` of them. Shape (orders, columns, count)."""
+    if (waves := reference.waves) is None:
+        return reference.sample(np.arange(first, first + count) * dt)[:orders].mT
+    rates = (1j * waves.frequencies) ** np.arange(orders)[:, None, None]
+    return sample_waves(waves.frequencies, rates * waves.amplitudes.T, dt, first, count)
 
 
-def sample_grid(reference: Reference, dt: float, first: int, count: int) -> Array:
-    """Position, velocity and acceleration, shape (3, columns, count). Do not write to it."""
-    return (_kept if worth_keeping(reference, count) else _sample)(reference, dt, first, count)
+def sample_waves(frequencies: Array, amplitudes: Array, dt: float, first: int, count: int) -> Array:
+    """Re sum of amplitudes[..., i] exp(j frequencies[i] t), with the samples on the last axis.
 
-
-def _sample(reference: Reference, dt: float, first: int, count: int) -> Array:
-    return reference.sample(np.arange(first, first + count) * dt).mT
-
-
-_kept = lru_cache(maxsize=8)(_sample)
+    By the addition of angles this is one small matrix product, and several times faster than sines.
+    """
+    turn, (start, skipped) = 1j * dt * frequencies, divmod(first, RUN)
+    coarse = np.exp(np.arange(start * RUN, first + count, RUN)[:, None] * turn)
+    fine = np.exp(np.arange(RUN)[:, None] * -turn)
+    phases = np.ascontiguousarray(amplitudes[..., None, :] * coarse).reshape(-1, len(turn))
+    values = phases.view(float) @ fine.view(float).T
+    return values.reshape(*amplitudes.shape[:-1], -1)[..., skipped : skipped + count]

@@ -6,11 +6,20 @@ import numpy as np
 
 from vipc.checks import Array, number
 from vipc.frozen import read_only
-from vipc.references.base import FixedReference, Reference, Spectrum, at_rest, per_joint, settled_at, shown
+from vipc.references.base import (
+    FixedReference,
+    Harmonic,
+    Reference,
+    Spectrum,
+    at_rest,
+    per_joint,
+    settled_at,
+    shown,
+)
 
 
 @read_only("value")
-class Constant(FixedReference):
+class Constant(Harmonic):
     """r(t) = value."""
 
     def __init__(self, value: Any = 0.0) -> None:
@@ -31,7 +40,7 @@ class Constant(FixedReference):
 
 
 @read_only("amplitude", "frequency", "phase")
-class Sinusoid(FixedReference):
+class Sinusoid(Harmonic):
     """r(t) = amplitude sin(frequency t + phase), with `frequency` in rad/s. Each may be per joint."""
 
     def __init__(self, amplitude: Any = 1.0, frequency: Any = 1.0, phase: Any = 0.0) -> None:

@@ -84,10 +84,11 @@ class Outcome(NamedTuple):
     info: dict[str, Any]
 
 
-def run_compiled(
-    env: TrackingEnv, controller: Controller, rows: Array, nudge: Array | None = None
-) -> Outcome:
-    """Fill each row with the positions, the actions and, if there is room, what the controller shows."""
+def run_compiled(env: TrackingEnv, controller: Controller, rows: Array, nudge: Array | None = None) -> int:
+    """Fill each row with the positions, the actions and, if there is room, what the controller shows.
+
+    Returns the number of rows before any failure.
+    """
     design, task = controller.design, env.task
     # A loop without exact poles will be nudged, and should not have to compile again for that.
     exact = isinstance(env, LinearEnv) and design.is_linear and "learning" not in design.uses
@@ -102,8 +103,8 @@ def run_compiled(
         env.skip(count)
         controller.skip(count)
         if done < count or not controller.is_in_range:
-            return Outcome(first + min(done, count - 1), True, *env.observed())
-    return Outcome(len(rows), False, *env.observed())
+            return first + min(done, count - 1)
+    return len(rows)
 
 
 def run_in_python(

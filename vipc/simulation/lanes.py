@@ -21,7 +21,7 @@ from vipc.simulation.verdict import is_beyond_doubt, poles_of
 
 IN_LANES = (*RUNNING, "effort")
 # By the numbers that one run has. A small step needs many lanes to hide its latency; a large one has loops.
-LANES = {150: 32, 10_000: 8}
+LANES = {150: int(__import__("os").environ.get("LN", 32)), 10_000: 8}
 
 TOTALS = RUNNING | {
     "effort": Running(lambda at: (at.action - at.needed) ** 2),
@@ -42,6 +42,9 @@ class _Totals(NamedTuple):
 
 def _score(loop: ClosedLoop, state: Any, given: Any) -> tuple[Any, dict[str, Any]]:
     (following, position, action, failed), totals = loop.advance(state[0], given), state[1]
+    plant, own = following
+    if hasattr(own, "seen"):  # nobody looks at it here, and it would take up registers
+        following = plant, own._replace(seen=state[0][1].seen)
     at = Sample(position, given.scored_reference, action, loop.plant.limit, totals.last_action, given.needed)
     by_name = {}
     for name, total in totals.by_name.items():
@@ -108,7 +111,7 @@ class _Episode:
                 | design.inputs(first, count)
                 | (more(first, count) if more else {})
             )
-            given["scored_reference"] = sample_grid(env.reference, env.dt, first, count)[0].T
+            given["scored_reference"] = sample_grid(env.reference, env.dt, first, count, orders=1)[0].T
             for runner, (*_, totals) in zip(runners, parts, strict=True):
                 for name in (name for name, span in spans.items() if span.start == first):
                     totals.unpacked().by_name[name][...] = -LARGEST if TOTALS[name].peak else 0

@@ -15,7 +15,8 @@ from vipc.controllers.controller import Controller
 from vipc.controllers.translated import untranslated
 from vipc.envs import imperfections
 from vipc.references.eased import Eased
-from vipc.simulation.driver import bare_plant, run_compiled, run_in_python
+from vipc.references.grid import sample_grid
+from vipc.simulation.driver import Outcome, bare_plant, run_compiled, run_in_python
 from vipc.simulation.loops import tracking_env
 from vipc.simulation.stretch import Samples
 from vipc.wrappers.stack import PASSIVE, wrappers_of
@@ -82,8 +83,11 @@ class Sequel:
         rows = np.empty((count, joints + inner.task.inputs))
         with _users_code(), np.errstate(all="ignore"):
             if self._is_compiled:
-                references = inner.reference(inner.time + np.arange(count) * inner.dt) * np.ones(joints)
-                outcome = run_compiled(inner, self.controller, rows, nudge)
+                references = sample_grid(inner.reference, inner.dt, round(inner.time / inner.dt), count, 1)[
+                    0
+                ].T * np.ones(joints)
+                done = run_compiled(inner, self.controller, rows, nudge)
+                outcome = Outcome(done, done < count, self.observation, self.info)  # it needs neither
             else:
                 references = np.empty((count, joints))
                 if nudge is not None:

@@ -121,7 +121,7 @@ def trial(
         references[done:] = _reference(inner, len(references))[done:] if done < len(references) else 0
     else:
         references = _reference(inner, steps)
-        done, _, observation, info = run_compiled(bare, controller, rows[:length])
+        done = run_compiled(bare, controller, rows[:length])
     rows[done:] = np.nan
     motion = Samples(rows[:, :joints], references, rows[:, joints : widths[0]])
     loop = Sequel(env, controller, observation, info, round(inner.dt / env.unwrapped.dt))
@@ -157,6 +157,9 @@ def _check_clock(env: Any, expected: float, dt: float) -> None:
 
 
 def _reference(env: TrackingEnv, steps: int) -> Array:
+    if env.reference.waves:
+        values = sample_grid(env.reference, env.dt, 0, steps, orders=1)[0].T
+        return values if values.shape[1] == env.task.joints else values.repeat(env.task.joints, axis=1)
     values = np.empty((steps, env.task.joints))
     for first in range(0, steps, LONG_BLOCK):
         block = values[first : first + LONG_BLOCK]

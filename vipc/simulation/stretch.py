@@ -82,16 +82,18 @@ def swings(env: TrackingEnv, travel: Array, span: Array, shows: bool = False) ->
 
 def measure(env: TrackingEnv, samples: Samples, idle: bool = False) -> Stretch:
     """`idle` says that the controller has no reference to follow."""
-    position, reference, action = samples
+    position, reference, action = (
+        np.ascontiguousarray(each.T) for each in samples
+    )  # long rows reduce faster
     # A ramp goes on growing after the time from which the job's size was taken.
-    size = np.maximum(env.task.scales.size, np.abs(reference - env.task.origin).max(axis=0))
-    error, travel = (position - reference) / size, np.abs(np.diff(action, axis=0)).sum(axis=0)
+    size = np.maximum(env.task.scales.size, np.abs(reference - env.task.origin[:, None]).max(axis=1))
+    error, travel = (position - reference) / size[:, None], np.abs(np.diff(action)).sum(axis=1)
     return Stretch(
         np.abs(error).max(),
-        at_limit(action, env.world.action_limit).any(axis=1).mean(),
-        swings(env, travel, np.ptp(action, axis=0), np.ptp(error, axis=0).max() > 2 * LARGE_ERROR),
-        0.0 if idle else reference_turns(env, len(action)),
-        np.abs(error).mean(axis=0).max(),
+        at_limit(action, env.world.action_limit[:, None]).any(axis=0).mean(),
+        swings(env, travel, np.ptp(action, axis=1), np.ptp(error, axis=1).max() > 2 * LARGE_ERROR),
+        0.0 if idle else reference_turns(env, action.shape[1]),
+        np.abs(error).mean(axis=1).max(),
     )
 
 

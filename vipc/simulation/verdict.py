@@ -57,7 +57,7 @@ def poles_of(env: TrackingEnv, design: Design, steps: int) -> Poles:
     loops = [] if "learning" in design.uses else list(linear_loops(env, design, at=(steps - 1) * env.dt))
     if not loops:
         return Poles()
-    radii = np.array([loop.form.radius() for loop in loops])
+    radii = np.array([loop.form.radius_or_less_than_one() for loop in loops])
     exact = loops[0].motion is None
     # A nonlinear plant may pass a mildly unstable pose unharmed, so all poses must agree, and clearly.
     growing = UNIT_CIRCLE if exact else np.exp(1 / steps)

@@ -16,6 +16,10 @@ class DesignError(VipcError, ValueError):
     """No such controller exists for this plant, or it does not suit the plant."""
 
 
+class NotFiniteError(DesignError):
+    """A declared controller has no action for a measurement. In a run, that counts as diverged."""
+
+
 class ReadOnlyError(VipcError, AttributeError):
     """An attribute that cannot be changed."""
 

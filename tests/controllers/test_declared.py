@@ -1,9 +1,11 @@
 """Free energies that users declare."""
 
 import math
+import pickle
 import runpy
 from pathlib import Path
 
+import gymnasium as gym
 import numpy as np
 import pytest
 
@@ -121,10 +123,19 @@ def test_a_state_that_leaves_the_numbers_is_no_plain_score(spring, gym_loop):
     def errors(position, mu, action):
         return {"sensed": np.sqrt(position - 1) - mu, "rest": 0 * action}
 
-    energy = declared(errors, precisions={"sensed": 1, "rest": 1}, drift=None, action_effect=None)
+    energy = declared(
+        errors,
+        precisions={"sensed": 1, "rest": 1},
+        drift=None,
+        action_effect=None,
+        settings={"belief_rate": 1, "action_rate": 1},
+    )
     env = spring(duration=1)
     assert vipc.simulate(env, energy).status == "diverged"
-    assert np.isinf(vipc.sweep(env, energy, {"tau": [1, 2]}).mae).all()
+    assert np.isinf(vipc.sweep(env, energy, {"belief_rate": [1, 2]}).mae).all()
+    assert vipc.simulate(gym.wrappers.ClipAction(env), energy).status == "diverged"
+    with pytest.raises(DesignError, match="The error 'sensed' is not finite at the measurement"):
+        gym_loop(env, vipc.make_controller(energy, env))
 
 
 @pytest.mark.parametrize(
@@ -141,6 +152,9 @@ def test_a_state_that_leaves_the_numbers_is_no_plain_score(spring, gym_loop):
         ({"action_effect": None}, DesignError, "does not depend on the action"),
         ({"settings": {"tau": 1}}, InputError, "belief_rate"),
         ({"beliefs": {"action": 0}}, InputError, "name is taken"),
+        ({"settings": RATES | {"tua": 1}}, InputError, "No function takes the setting 'tua'"),
+        ({"precision_factors": {"position": -1}}, InputError, "zero or positive"),
+        ({"precisions": dict.fromkeys(PAPER["reactive"].errors, np.eye(2))}, InputError, "For a matrix"),
         ({"descent": "newten"}, InputError, "Did you mean 'newton'"),
         ({"precisions": dict.fromkeys(PAPER["reactive"].errors, -1)}, InputError, "must be positive"),
     ],
@@ -153,3 +167,47 @@ def test_mistakes_are_named(spring, changes, error, message):
 def test_a_plug_in_can_stand_beside_the_built_in_of_its_name():
     rows = vipc.Experiment(vipc.cross(controllers=["reactive", OWN], settings={"duration": 1})).run().rows
     assert [row["controller"] for row in rows] == ["reactive", "own_free_energy:reactive"]
+
+
+def test_a_gauss_newton_step_keeps_within_the_limit_and_takes_a_matrix():
+    energy = vipc.FreeEnergy(
+        lambda action, copy, M: {"sum": M @ action - 10, "effort": action, "copy": copy - action},
+        precisions={"sum": 1e8, "effort": 1, "copy": 1},
+        beliefs={"copy": [0, 0]},
+        settings={"M": [[2, 2]]},
+        descent="newton",
+    )
+    controller = energy(vipc.Task(vipc.LinearModel(-np.eye(2), np.eye(2)), 0, 0.01, [1, 50]), M=[[1, 1]])
+    np.testing.assert_allclose(pickle.loads(pickle.dumps(controller))(np.zeros(2)), [1, 9], atol=1e-3)  # noqa: S301
+    controller(np.zeros(2))
+    np.testing.assert_allclose(controller.beliefs["copy"], [1, 9], atol=1e-3)
+
+
+def test_the_action_moves_a_signal_by_whichever_name_it_is_read(spring):
+    def errors(measurement, velocity, mu, mu1, mu2, reference, reference_velocity, tau):
+        return PAPER["errors"](measurement[:1], velocity, mu, mu1, mu2, reference, reference_velocity, tau)
+
+    env = spring(duration=1)
+    np.testing.assert_allclose(
+        vipc.simulate(env, declared(errors)).action, vipc.simulate(env, OWN).action, atol=1e-9
+    )
+
+
+def test_a_declaration_without_a_name_is_not_saved_as_another(spring, tmp_path):
+    with pytest.raises(InputError, match="has no name"):
+        vipc.save_controller(vipc.make_controller(declared(), spring()), tmp_path / "own.toml")
+    with pytest.raises(InputError, match="tau must be one number"):
+        vipc.make_controller(OWN, spring(), tau=[2, 3])
+
+
+def test_the_settled_error_of_a_law_that_saturates_by_itself(spring):
+    energy = vipc.FreeEnergy(
+        lambda action, position, velocity, reference: {
+            "law": action - 2 * np.tanh(40 * (reference - position) - 8 * velocity)
+        },
+        precisions={"law": 1},
+        beliefs={},
+        descent="newton",
+    )
+    report = vipc.analyze(spring(dt=0.01, duration=5, reference=3), energy)
+    assert report.steady_state_mae == pytest.approx(1, rel=0.01)

@@ -62,7 +62,7 @@ def test_plans_equal_osqps(spring, seed, soft):
 
 
 def test_one_step_is_the_converged_predictive_controller(spring, noise):
-    env = spring(**noise, duration=5, action_limit=1e3, initial_state=[0.1, 0])
+    env = spring(**noise, duration=5, action_limit=8, initial_state=[0.1, 0])
     for settings in ({}, {"goal_precision": [4e5, 3e3], "transition_precision": [9e5, 2e3]}):
         converged = vipc.make_controller("predictive-feedforward", env, iterations=200, **settings)
         planner = vipc.make_controller("planning", env, horizon=1, **settings)

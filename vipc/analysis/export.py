@@ -37,6 +37,10 @@ def export(controller: Any, env: Any = None, *, library: str = "control") -> Any
         raise DesignError(f"{controller!r} has no linear form to export.")
     rows = np.r_[*(form.outputs[name] for name in shown)]
     matrices = form.A, form.B[:, :-1], form.C[rows], form.D[rows, :-1]  # without the constant input
+    if not all(np.isfinite(matrix).all() for matrix in matrices):
+        raise DesignError(
+            f"{controller!r} has no finite slope where it is linearized. Start the reference elsewhere."
+        )
     if library == "scipy":
         from scipy.signal import StateSpace
 

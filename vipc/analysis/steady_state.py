@@ -17,6 +17,7 @@ from vipc.envs import imperfections
 from vipc.envs.base import TrackingEnv
 from vipc.numerics.matrices import balance
 from vipc.numerics.state_space import StateSpace
+from vipc.references.grid import sample_grid
 from vipc.simulation.driver import run_compiled
 from vipc.simulation.loops import Loop
 from vipc.simulation.metrics import at_limit, settled_from
@@ -25,7 +26,8 @@ SAMPLES = 4096
 LATE = 1e9  # samples, by which every step and passing event is over
 DECAYS = 12  # time constants of the slowest mode that a nonlinear loop is given to settle
 CYCLES = 50  # over which sinusoids that share no period are averaged
-NOISY_SAMPLES = 2**18
+FEWEST_SAMPLES = {False: 2**14, True: 2**19}  # by whether there is noise
+STEADY = {False: 0.001, True: 0.05}  # likewise, the change of error from half the run to the whole
 GOLDEN = (5**0.5 - 1) / 2
 
 
@@ -128,30 +130,47 @@ def _obstacle(env: TrackingEnv, design: Design, response: Response) -> str:
 
 
 def _by_running(env: TrackingEnv, controller: Controller, response: Response) -> SteadyState:
-    """A nonlinear loop has no formula. Its poles tell how long it must run to settle."""
+    """A nonlinear loop has no formula. It runs as long as its poles ask, and until its error is steady."""
     world, spectrum = env.world, env.reference.spectrum()
     assert spectrum is not None
     moving = np.abs(spectrum.frequencies[spectrum.frequencies != 0])
     cycles = 2 * np.pi / env.dt / moving.min() * (1 if moving.size == 1 else CYCLES) if moving.size else 1
-    noisy = world.sensor_noise.white.any() or world.force_noise.white.any()
+    noisy = bool(world.sensor_noise.white.any() or world.force_noise.white.any())
     settling = DECAYS / -np.log(np.abs(response.poles).max(initial=0.5)) + max(world.event_times) / env.dt
-    half = max(
-        settling, 1.01 * cycles, NOISY_SAMPLES * noisy, env.steps / 2 * ("learning" in controller.design.uses)
-    )
-    steps = int(min(2 * half + 2, limits.ANALYZED_STEPS))
+    steps = 4 * max(settling, 1.01 * cycles, env.steps / 2, FEWEST_SAMPLES[noisy] / 4)
+    while True:
+        steps = int(min(steps, limits.ANALYZED_STEPS))
+        earlier, last = _settled_halfway_and_at_the_end(env, controller, steps)
+        if (
+            last.obstacle
+            or abs(last.mae - earlier.mae) <= STEADY[noisy] * last.mae + 1e-12 * env.task.scales.size.max()
+        ):
+            return last
+        if steps == limits.ANALYZED_STEPS:
+            return SteadyState(obstacle=f"the error has not settled after {steps:,} samples")
+        steps *= 4
+
+
+def _settled_halfway_and_at_the_end(
+    env: TrackingEnv, controller: Controller, steps: int
+) -> list[SteadyState]:
+    world, joints = env.world, env.task.joints
     lasting = [each for each in world.imperfections if not isinstance(each, imperfections.Timed)]
     lasting += [each for each in world.lasting(env.duration).imperfections if getattr(each, "mass", 1)]
-    rows, own = np.empty((steps, env.task.joints + env.task.inputs)), copy.deepcopy(controller)
+    rows, own = np.empty((steps, joints + env.task.inputs)), copy.deepcopy(controller)
     with closing(
         env.compiled().changed(duration=steps * env.dt, imperfections=lasting, payload=0.0)
     ) as longer:
         longer.reset(seed=0)
         own.reset()
         if run_compiled(longer, own, rows) < steps:
-            return SteadyState(obstacle="a longer run leaves the range of numbers or of the simulator")
-    first = settled_from(env.reference, env.dt, steps)
-    position, action = np.split(rows[first:], [env.task.joints], axis=1)
-    if at_limit(action, world.action_limit).mean() > 0.025:
-        return AT_LIMIT
-    error = position - env.reference(np.arange(first, steps) * env.dt)
-    return SteadyState(float(np.abs(error).mean()), float(np.sqrt(np.square(action).mean())))
+            return [SteadyState(obstacle="a longer run leaves the range of numbers or of the simulator")] * 2
+
+    def settled(end: int) -> SteadyState:
+        first = settled_from(env.reference, env.dt, end)
+        position, action = np.split(rows[first:end], [joints], axis=1)
+        error = position - sample_grid(env.reference, env.dt, first, end - first, orders=1)[0].T
+        found = SteadyState(float(np.abs(error).mean()), float(np.sqrt(np.square(action).mean())))
+        return AT_LIMIT if at_limit(action, world.action_limit).mean() > 0.025 else found
+
+    return [settled(steps // 2), settled(steps)]

@@ -9,7 +9,7 @@ import numpy as np
 from vipc.checks import Array, numbers
 from vipc.controllers.design import ControllerType
 from vipc.controllers.settings import plain
-from vipc.errors import InputError, ReadOnlyError
+from vipc.errors import DesignError, InputError, NotFiniteError, ReadOnlyError
 from vipc.frozen import read_only, snapshot
 from vipc.models.task import Task
 from vipc.numerics.flow import halt_if
@@ -22,6 +22,7 @@ _SEPARATOR = "\n"  # between the keys of nested tables
 def _call(law: Any, state: Any, given: Any) -> tuple[Any, dict[str, Any]]:
     halt_if(~np.all(np.isfinite(given.measurement)))
     state, action = law.step(state, given)
+    halt_if(~np.all(np.abs(action) <= np.inf))
     return state, {"action": action}
 
 
@@ -82,9 +83,19 @@ class Controller:
             runner = self._runner = runner.watched()
         if not runner.tick():
             runner.raise_any_failure()
-            self._checked(observation)
+            raise self._fault(self._checked(observation))
         self._step += 1
         return runner.outputs.copy()
+
+    def _fault(self, measurement: Array) -> DesignError:
+        """Only a user's own equations can turn a finite measurement into NaN."""
+        signals = {name: rows[0] for name, rows in self.design.inputs(self._step, 1).items()}
+        fault = self.design.law.fault(self.state.unpacked(), measurement, signals)  # type: ignore[attr-defined]
+        return NotFiniteError(
+            f"{fault} not finite at the measurement {measurement.tolist()}, "
+            f"{self._step * self.task.dt:g} s in. Keep roots, logarithms and divisions away from zero, or "
+            "lower the rates. The controller is as it was."
+        )
 
     def _prepare(self) -> None:
         if self._runner is None:

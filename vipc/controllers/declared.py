@@ -1,28 +1,27 @@
 """Controllers that are nothing but a declared free energy."""
 
 import inspect
-import itertools
-import sys
+import math
+import traceback
 from collections.abc import Mapping
-from dataclasses import replace
 from typing import Any, NamedTuple
 
+import cloudpickle
 import numpy as np
 
 from vipc import limits
 from vipc.checks import Array, Sign, numbers
 from vipc.controllers.actuators import Actuator, holding_force
 from vipc.controllers.controller import Controller
-from vipc.controllers.defaults import LINEAR_RANGE
+from vipc.controllers.declared_law import DeclaredLaw, with_learning
 from vipc.controllers.design import ControllerType, Design
 from vipc.controllers.equations import DeclaredEquations, Part, check_names
-from vipc.controllers.linear_form import is_stable_as_told
+from vipc.controllers.files import UNNAMED
 from vipc.controllers.lookahead import Lookahead
 from vipc.controllers.nominal import NominalModel
 from vipc.controllers.settings import SettingInfo, Settings
-from vipc.errors import DesignError, InputError, unknown
+from vipc.errors import InputError, unknown
 from vipc.inference.descent import Descent
-from vipc.inference.precision_learning import Learning
 from vipc.models.task import Task
 
 LEARNING = {
@@ -30,7 +29,6 @@ LEARNING = {
     "learning_rate": SettingInfo("per second, for what is learned"),
     "error_scale": SettingInfo("when learning, the prediction error for which a precision of 1 is right"),
 }
-CORNERS = 256  # of the ranges of learning, at which stability is checked
 
 
 class Setting(NamedTuple):
@@ -45,59 +43,6 @@ class Setting(NamedTuple):
     default: Any
     range: tuple[float, float] | None = None
     help: str = ""
-
-
-class State(NamedTuple):
-    unknowns: dict[str, Array]  # the beliefs and the action
-    learned: dict[str, Array]  # logarithms of the factors on the settings that are learned
-    seen: dict[str, Array]  # all that F was last taken at, but for fixed settings
-
-
-class DeclaredLaw(NamedTuple):
-    descent: Descent
-    settings: dict[str, Array]
-    actuator: Actuator
-    first_action: Array
-    tracked: tuple[int, ...]
-    motion_units: Array | None  # of a mechanical plant
-    reads: dict[str, int]
-
-    def _sensed(self, measurement: Any) -> dict[str, Any]:
-        if self.motion_units is None:
-            return {"measurement": measurement, "position": measurement[list(self.tracked)]}
-        motion, n = self.motion_units * measurement, len(self.tracked)
-        return {"measurement": measurement, "position": motion[:n], "velocity": motion[n:]}
-
-    def _seen(self, unknowns: Any, logarithms: Any, measurement: Any, signals: Any) -> dict[str, Any]:
-        learned = {name: self.settings[name] * np.exp(each) for name, each in logarithms.items()}
-        previous = {f"previous_{name}": each for name, each in unknowns.items() if self.descent.newton}
-        return self._sensed(measurement) | signals | unknowns | previous | learned
-
-    def start(self, measurement: Array) -> State:
-        unknowns = self.descent.equations("beliefs", self._sensed(measurement)) | {
-            "action": self.first_action
-        }
-        logarithms = {name: np.zeros(self.settings[name].shape) for name in self.descent.learning}
-        signals = {name: np.zeros(size) for name, size in self.reads.items()}
-        return State(unknowns, logarithms, self._seen(unknowns, logarithms, measurement, signals))
-
-    def step(self, state: State, given: Any) -> tuple[State, Any]:
-        signals = {name: getattr(given, name) for name in self.reads}
-        seen = self._seen(state.unknowns, state.learned, given.measurement, signals)
-        unknowns = self.descent.descended(self.settings | seen)
-        unknowns["action"] = self.actuator.limited(unknowns["action"])
-        seen |= unknowns if self.descent.newton else {}
-        return State(unknowns, self.descent.learned(state.learned, self.settings | seen), seen), unknowns[
-            "action"
-        ]
-
-    def show(self, state: State) -> dict[str, Any]:
-        return self.descent.show(self.settings | state.seen)
-
-    def small_signal(self, truth: Any) -> "DeclaredLaw":
-        return self._replace(
-            descent=self.descent._replace(learning={}), actuator=self.actuator.small_signal()
-        )
 
 
 def plain_rates(beliefs: Any, belief_rate: Any, action_rate: Any) -> dict[str, Any]:
@@ -163,13 +108,27 @@ class FreeEnergy(ControllerType):
         self.parts, self.declared = parts | {"precision_factors": precision_factors}, own
         self.errors, self.newton = tuple(precisions), descent == "newton"
 
+        # Where it may come to be a global, which is what a settings file must name.
+        frames = (frame for frame, _ in traceback.walk_stack(None))
+        self._homes, self._name = list({id(each.f_globals): each.f_globals for each in frames}.values()), None
+
     @property
     def name(self) -> str:
-        """`module:attribute`, as a settings file or the command line would give it."""
-        errors = self.parts["errors"]
-        module = getattr(errors, "__module__", "")
-        names = getattr(errors, "__globals__", None) or getattr(sys.modules.get(module), "__dict__", {})
-        return f"{module}:{next((key for key, each in names.items() if each is self), 'free_energy')}"
+        """`module:attribute`, as a settings file or the command line would give it, if there is one."""
+        found = (
+            f"{home.get('__name__')}:{key}" for home in self._homes for key in list(home) if home[key] is self
+        )
+        return self._name or next(found, f"{UNNAMED}:{getattr(self.parts['errors'], '__name__', 'errors')}")
+
+    def __deepcopy__(self, _: object) -> "FreeEnergy":
+        return self
+
+    def __getstate__(self) -> bytes:
+        """Plain pickle cannot hold a lambda."""
+        return cloudpickle.dumps(vars(self) | {"_homes": [], "_name": self.name, "build": None})
+
+    def __setstate__(self, state: bytes) -> None:
+        vars(self).update(cloudpickle.loads(state), build=self._build)
 
     @property
     def __name__(self) -> str:
@@ -183,16 +142,34 @@ class FreeEnergy(ControllerType):
         return Controller(self.name, self, task, settings)
 
     def _build(self, task: Task, settings: Settings) -> Design:
-        values = {}
+        values, matrices = {}, {}
         for name, (default, span, _) in self.declared.items():
-            positive = name.removesuffix("_precision") in self.errors or (span is not None and span[0] > 0)
-            sign: Sign = "positive" if positive else "any"
+            is_precision = name.endswith("_precision") and name.removesuffix("_precision") in self.errors
+            sign: Sign = "positive" if is_precision or (span is not None and span[0] > 0) else "any"
+            default = default(task) if callable(default) else default
             default = numbers(
-                f"the default of {name}", default(task) if callable(default) else default, sign, infinite=True
+                f"the default of {name}", default, sign if np.ndim(default) < 2 else "any", infinite=True
             )
-            size = settings.size_of(name, default.size)
-            values[name] = settings.vector(name, size, default.ravel(), sign, infinite=True)
-        return self.design_with(task, settings, values, pace=task.extent.pace or task.scales.pace)
+            shape = settings.shape_of(name, default.shape)
+            if is_precision and len(shape) > 1:
+                raise InputError(
+                    f"{name} must be a number or one per entry of its error, got shape {shape}. For a matrix "
+                    "P = L L', declare the error L' e with a precision of 1."
+                )
+            if default.ndim > 1:
+                values[name], matrices[name] = settings.flat_matrix(name, default), default.shape
+            else:
+                size = (
+                    math.prod(shape)
+                    if is_precision or shape == (task.joints,) * (default.size == 1)
+                    else default.size
+                )
+                values[name] = settings.vector(
+                    name, max(size, 1 if is_precision else default.size), default, sign, infinite=True
+                )
+        return self.design_with(
+            task, settings, values, task.extent.pace or task.scales.pace, matrices=matrices
+        )
 
     def design_with(
         self,
@@ -201,15 +178,19 @@ class FreeEnergy(ControllerType):
         values: dict[str, Array],
         pace: Any,
         times: Mapping[str, Any] | None = None,
+        matrices: Mapping[str, tuple[int, ...]] | None = None,
     ) -> Design:
         """For settings with these `values`.
 
         Args:
             pace: per second, the default rate of learning.
             times: time constants to learn, each with the factors that it may range over.
+            matrices: the shapes of those that are matrices. Their values are given row after row.
         """
         lookahead = Lookahead(NominalModel(task))
-        equations = DeclaredEquations(self.parts, self.errors, task, lookahead.sizes, values, self.newton)
+        equations = DeclaredEquations(
+            self.parts, self.errors, task, lookahead.sizes, values, matrices or {}, self.newton
+        )
         iterations = settings.count("iterations", 1, limits.ITERATIONS)
         law = DeclaredLaw(
             Descent(equations, tuple(equations.beliefs), self.newton, iterations, task.dt, {}, np.ones(1)),
@@ -219,6 +200,7 @@ class FreeEnergy(ControllerType):
             tuple(task.tracked),
             task.motion_units if task.mechanics else None,
             {name: size for name, size in lookahead.sizes.items() if name in equations.arguments},
+            equations.is_linear,
         )
         uses = frozenset(["feedforward"] * ("feedforward" in law.reads))
         design = Design(law, lookahead, tuple(law.reads), uses, is_linear=equations.is_linear)
@@ -226,7 +208,7 @@ class FreeEnergy(ControllerType):
         learned = self.errors if settings.flag("learn_precision", False) else ()
         wanted = {f"{name}_precision": (1 if equations.is_goal(name) else 0.01, 4) for name in learned}
         return (
-            _learning(design, law, equations, settings, wanted | dict(times or {}), pace)
+            with_learning(design, law, equations, settings, wanted | dict(times or {}), pace)
             if wanted or times
             else design
         )
@@ -243,52 +225,3 @@ def _bounds(name: str, span: Any) -> tuple[float, float] | None:
     if ends.shape != (2,) or ends[0] >= ends[1]:
         raise InputError(f"The range of {name} must be (low, high) with low < high, got {span!r}.")
     return float(ends[0]), float(ends[1])
-
-
-def _learning(
-    design: Design, law: DeclaredLaw, equations: DeclaredEquations, settings: Settings, wanted: Any, pace: Any
-) -> Design:
-    task = design.task
-    usual = LINEAR_RANGE * task.scales.size
-    if task.mechanics:
-        noise = (task.measurement_noise * np.abs(task.motion_units)).reshape(2, -1)
-        usual = np.maximum(usual, 3 * np.maximum(noise[0], noise[1] / pace))
-    size = task.joints if set(equations.errors.values()) == {task.joints} else 1
-    step = task.dt * settings.vector("learning_rate", size, pace)
-    scale = settings.vector("error_scale", size, usual if size == task.joints else usual.max()) ** -2
-    learning = {
-        name: Learning(step, ends.min(), ends.max())
-        for name, ends in _stable_ranges(design, law, wanted).items()
-    }
-    spread = {f"{name}_precision": np.ones(size) for name, size in equations.errors.items()}
-    law = law._replace(
-        descent=law.descent._replace(learning=learning, error_scale=scale),
-        settings={name: value * spread.get(name, 1.0) for name, value in law.settings.items()},
-    )
-    return replace(design, law=law, uses=design.uses | {"learning"}, adapts_gains=True)
-
-
-def _stable_ranges(design: Design, law: DeclaredLaw, wanted: Mapping[str, Any]) -> dict[str, Array]:
-    """Factors on the learned values such that the nominal loop is stable with a reserve at every corner."""
-    ends, count = np.array(list(wanted.values()), float), len(wanted)
-    if 2**count <= CORNERS:
-        sides = np.array(list(itertools.product((0, 1), repeat=count)))
-    else:
-        sides = np.random.default_rng(0).integers(2, size=(CORNERS, count))
-    corners = ends[np.arange(count), sides]
-
-    def stable(powers: Array) -> bool:
-        factors = corners ** (1.25 * powers)
-        varied = {name: law.settings[name] * factors[:, [index]] for index, name in enumerate(wanted)}
-        return is_stable_as_told(design.batch([law._replace(settings=law.settings | varied)], len(corners)))
-
-    powers = np.zeros(count)
-    if not stable(powers):
-        raise DesignError(
-            "These settings are unstable, so learning has no stable range. Start from stable ones."
-        )
-    for share in (0.125, 0.25, 0.5, 0.75, 1.0):  # widen each range in turn for as long as that is safe
-        for index in range(count):
-            wider = np.where(np.arange(count) == index, share, powers)
-            powers = wider if stable(wider) else powers
-    return dict(zip(wanted, ends ** powers[:, None], strict=True))

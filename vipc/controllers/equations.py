@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from vipc.checks import Array
+from vipc.checks import Array, numbers
 from vipc.controllers.lookahead import SIGNALS
 from vipc.errors import DesignError, InputError, VipcError, unknown
 from vipc.models.task import Task
@@ -55,16 +55,19 @@ class DeclaredEquations:
         task: Task,
         signals: Mapping[str, int],
         settings: Mapping[str, Array],
+        matrices: Mapping[str, tuple[int, ...]],
         newton: bool,
     ) -> None:
         self._functions: dict[str, Any] = {}
         self._takes: dict[str, tuple[str, ...]] = {}
         self.beliefs: dict[str, int] = {}
+        self._matrices, self._views = dict(matrices), {}
         sensed = dict(zip(SENSED, (task.outputs, task.joints, task.joints), strict=True))
         if not task.mechanics:
             del sensed["velocity"]
         # Of a batch, the first run's settings will do.
         fixed = {name: value[0] if value.ndim == 2 else value for name, value in settings.items()}
+        fixed |= {name: fixed[name].reshape(shape) for name, shape in matrices.items()}
         self._point = {name: np.full(size, 0.1) for name, size in sensed.items()}
         self.beliefs = _sizes("belief", self._add("beliefs", parts["beliefs"], task, {}))
         check_names("belief", self.beliefs, settings)
@@ -93,21 +96,49 @@ class DeclaredEquations:
             raise InputError(
                 f"rates has none for {name!r}. Give one for each belief, and one for the action."
             )
-        if not {"action", *found["action_effect"]} & set(self._takes["errors"]):
+        for name, factor in found["precision_factors"].items():
+            numbers(f"the precision factor for {name!r}", factor, "nonnegative")
+        moved, read = set(found["action_effect"]), set(self._takes["errors"])
+        if ("measurement" in moved and read & set(SENSED[1:])) or (moved and "measurement" in read - moved):
+            self._views = _views(task)
+        if not {"action", *moved, *self._views} & read:
             raise DesignError(
                 "F does not depend on the action, which would never move. Give an error that reads it, "
                 'or say in action_effect how it moves a signal that errors reads, as in {"position": 1}.'
             )
         self.arguments = {name for takes in self._takes.values() for name in takes}
+        for name in settings.keys() - self.arguments - {f"{each}_precision" for each in errors}:
+            raise InputError(
+                f"No function takes the setting {name!r}, so it would have no effect. Remove it."
+            )
         self.is_linear = all(self._is_linear(name, varying) for name in found)
-        self.fingerprint = fingerprint((self._functions, tuple(self.beliefs)))
+        self.fingerprint = fingerprint(
+            (self._functions, tuple(self.beliefs), repr([each.tolist() for each in self._views.values()]))
+        )
 
     def __deepcopy__(self, _: object) -> "DeclaredEquations":
         return self
 
     def __call__(self, part: str, values: Mapping[str, Any]) -> dict[str, Any]:
         function, known = self._functions[part], {"beliefs": tuple(self.beliefs), **values}
-        return dict(function(**{name: known[name] for name in self._takes[part]})) if function else {}
+        known |= {name: known[name].reshape(shape) for name, shape in self._matrices.items() if name in known}
+        table = dict(function(**{name: known[name] for name in self._takes[part]})) if function else {}
+        return (
+            self._on_every_view(table, len(known["action"]))
+            if part == "action_effect" and self._views
+            else table
+        )
+
+    def _on_every_view(self, effects: Mapping[str, Any], inputs: int) -> dict[str, Any]:
+        """What moves a position moves the measurement that holds it, and the reverse."""
+
+        def matrix(name: str, effect: Any) -> Any:
+            rows = len(self._views[name])
+            spread = np.eye(rows) if inputs == rows else np.ones((rows, 1))
+            return effect if np.ndim(effect) == 2 else spread * effect[:, None]
+
+        whole = sum(np.linalg.pinv(self._views[name]) @ matrix(name, each) for name, each in effects.items())
+        return {name: view @ whole for name, view in self._views.items()}
 
     def _add(self, name: str, part: Any, task: Task, fixed: Mapping[str, Array]) -> dict[str, Any]:
         """Returns the part's results at one point."""
@@ -161,6 +192,13 @@ class DeclaredEquations:
         return not np.array_equal(
             self("errors", moved)[error], self("errors", self._point)[error], equal_nan=True
         )
+
+
+def _views(task: Task) -> dict[str, Array]:
+    """From the measurement to each signal that is read from it."""
+    whole = np.eye(task.outputs)
+    views = {"measurement": whole, "position": whole[task.tracked]}
+    return views | ({"velocity": (whole * task.motion_units)[task.untracked]} if task.mechanics else {})
 
 
 def _as_table(name: str, part: Any, told: Mapping[str, Any], /, **arguments: Any) -> dict[str, Any]:

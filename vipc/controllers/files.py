@@ -12,6 +12,7 @@ from vipc.errors import InputError
 from vipc.files import relative
 
 KEYS = ("controller", "settings", "tuning")
+UNNAMED = "<unnamed>"  # in the place of the module of a declaration that is no module's global
 NONE = {"kind": "none"}  # TOML has no such value
 
 
@@ -51,6 +52,12 @@ def save_controller(controller: Any, path: str | Path) -> None:
     """Write a controller's given settings, and what it has learned, for `make_controller` to load."""
     if not hasattr(controller, "given"):
         raise InputError(f"Only a controller from make_controller or tune can be saved, got {controller!r}.")
+    if str(controller.name).startswith(UNNAMED):
+        raise InputError(
+            "A settings file names its controller, and this free energy has no name. Assign it to a name at "
+            f"the top level of a file, and make the controller from that. "
+            f"Its settings are {plain(controller.given)}."
+        )
     settings, learned = controller.given, getattr(controller, "learned", {})
     if learned:  # in the units that they were learned in
         settings = getattr(controller, "units", {}) | settings | learned

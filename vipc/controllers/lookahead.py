@@ -97,14 +97,16 @@ class Lookahead:
             max((shape[0] for shape in shapes.values() if shape[1:]), default=1)
         )
 
-        def target(samples: Array) -> Array:
-            t = samples[:, None] * task.dt
-            return (q + t * v + t**2 / 2 * a) @ series[0].T + (v + t * a) @ series[1].T + a @ series[2].T
-
+        t = np.concatenate([[-task.sensor_delay], ahead, ahead[-1:] + 1])[:, None] * task.dt
+        holding = (q + t * v + t**2 / 2 * a) @ series[0].T + (v + t * a) @ series[1].T
+        target = holding + series[2] @ a
         found = {name: value[None] for name, value in zip(DERIVATIVES, motion, strict=True)}
-        found |= {"target": target(ahead)[:, :n], "next_target": target(ahead + 1)[:, :n]}
-        found |= {"feedforward": target(ahead)[:, n:], "holding": target(ahead)[:, n:] - series[2, n:] @ a}
-        found["measurement"] = target(np.array([-task.sensor_delay]))[:, :n] @ plant.C.T
+        found |= {
+            "target": target[1:-1, :n],
+            "next_target": target[2:, :n],
+            "measurement": target[:1, :n] @ plant.C.T,
+        }
+        found |= {"feedforward": target[1:-1, n:], "holding": holding[1:-1, n:]}
         return {name: found[name] if shape[1:] else found[name][0] for name, shape in shapes.items()}
 
     def _feedforward(self, linear: Array, first: int, count: int) -> Array:

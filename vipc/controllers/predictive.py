@@ -96,6 +96,7 @@ class Predictive(NamedTuple):
 
     filter: Filter
     descent: dict[str, dict[str, Array]]
+    following: Array  # how the next belief moves with the action
     precisions: Precisions
     action_prior: str  # the signal that gives its mean, if any
     holds: Array  # a factor on that signal
@@ -117,7 +118,8 @@ class Predictive(NamedTuple):
             "measurement": given.measurement,
         }
         x |= {name: applied(terms, x) for name, terms in self.descent.items()}
-        action, x["action"] = self.actuator.apply(x["action"], self.filter.ahead(x["belief"], x["driven"])[0])
+        action, achieved = self.actuator.apply(x["action"], self.filter.ahead(x["belief"], x["driven"])[0])
+        x |= {"action": achieved, "next_belief": x["next_belief"] + self.following @ (achieved - x["action"])}
         prediction = self.filter.predicted(state.prediction, x["belief"], x["action"])
         return State(prediction, x["action"] - x["action_prior"], x), action
 
@@ -156,13 +158,19 @@ def build(task: Task, settings: Settings) -> Design:
     filter_gain, posterior = noise.correction(covariance)
     control, weight = _precisions(task, settings, posterior, cost_to_go, R)
     kalman, precisions = noise.filter(filter_gain), Precisions(noise.sensory, prior_precision, *control)
-    descent = _descent(kalman, precisions, posterior, nominal, settings, weight)
+    descent, following = _descent(kalman, precisions, posterior, nominal, settings, weight)
     enabled, function = feedforward_option(settings.other("feedforward", False))
     lookahead = Lookahead(nominal, function)
     factor = np.ones(1) * (enabled or holds(lookahead, settings, lambda: gain))
     prior = "feedforward" if enabled else "holding" * bool(factor.any())
     law = Predictive(
-        kalman, descent, Precisions(*map(Precision.of, precisions)), prior, factor, Actuator.of(nominal)
+        kalman,
+        descent,
+        following,
+        Precisions(*map(Precision.of, precisions)),
+        prior,
+        factor,
+        Actuator.of(nominal),
     )
     reads, uses = ("next_target", *[prior] * bool(prior)), frozenset(["feedforward"] * enabled)
     return Design(law, lookahead, reads, uses, is_linear=nominal.is_linear)
@@ -175,7 +183,7 @@ def _descent(
     nominal: NominalModel,
     settings: Settings,
     weight: Array,
-) -> dict[str, dict[str, Array]]:
+) -> tuple[dict[str, dict[str, Array]], Array]:
     sizes = _sizes(kalman)
     x = {name: symbol(name, size) for name, size in sizes.items()}
     x["driven"] = x["driven"] if kalman.under_way.size else LinearMap(sizes["driven"])
@@ -194,9 +202,10 @@ def _descent(
     for _ in range(settings.count("iterations", 1, limits.ITERATIONS)):
         for name, step in steps.items():
             unknowns[name] = unknowns[name] - step.substitute(unknowns)
-    return {
+    maps = {
         name: {key: each.terms[key] for key in sizes if key in each.terms} for name, each in unknowns.items()
     }
+    return maps, -steps["next_belief"].terms["action"]
 
 
 def unbiased_weight(posterior: Array, transition: Array) -> Array:

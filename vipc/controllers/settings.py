@@ -54,13 +54,17 @@ class Settings:
         array = numbers(name, value.values if batched else value, sign, infinite=infinite)
         return array, array.shape[batched:]
 
-    def size_of(self, name: str, default: int) -> int:
-        """How many numbers the setting has: as many as its default, or as were given if that is one."""
-        return (
-            int(np.prod(self._numbers(name, "any", True)[1]))
-            if name in self.given and default == 1
-            else default
-        )
+    def shape_of(self, name: str, default: tuple[int, ...]) -> tuple[int, ...]:
+        """That of the given value, for one run."""
+        return self._numbers(name, "any", True)[1] if name in self.given else default
+
+    def flat_matrix(self, name: str, default: Array) -> Array:
+        """A matrix of the default's shape, row after row."""
+        value, shape = self._numbers(name, "any") if name in self.given else (default, default.shape)
+        if shape != default.shape:
+            raise InputError(f"{name} must have shape {default.shape}, got {shape}.")
+        self.used[name] = value
+        return value.reshape(*value.shape[: -default.ndim], -1)
 
     def vector(
         self, name: str, size: int, default: Any, sign: Sign = "positive", *, infinite: bool = False

@@ -9,9 +9,9 @@ from vipc.checks import Array
 from vipc.inference.free_energy import Diagonal, Term, Terms, shown
 from vipc.inference.precision_learning import Learning
 from vipc.numerics.derivatives import jacobian, pull_back
-from vipc.numerics.flow import loop, variable
+from vipc.numerics.flow import loop, variable, when
 from vipc.numerics.packing import places
-from vipc.numerics.solvers import Factors
+from vipc.numerics.solvers import Factors, restrain
 
 DAMPING = 1e-12  # of a Gauss-Newton step, as a share of each unknown's curvature
 
@@ -39,15 +39,17 @@ class Descent(NamedTuple):
             for name, error in self.equations("errors", values).items()
         }
 
-    def descended(self, values: Mapping[str, Any]) -> dict[str, Any]:
-        """The beliefs and the action one sample on."""
+    def descended(self, values: Mapping[str, Any], limit: Any) -> dict[str, Any]:
+        """The beliefs and the action one sample on. Only a Gauss-Newton step knows of the action's limit."""
         unknowns = {name: variable(values[name]) for name in (*self.beliefs, "action")}
         if self.newton:
             for name, drift in self.equations("drift", values).items():
                 unknowns[name] += self.dt * drift
         for _ in loop(self.iterations):
             now = {**values, **{name: each.copy() for name, each in unknowns.items()}}
-            for name, value in (self._newton_step if self.newton else self._euler_step)(now).items():
+            for name, value in (
+                self._newton_step(now, limit) if self.newton else self._euler_step(now)
+            ).items():
                 unknowns[name][...] = value
         return unknowns
 
@@ -76,14 +78,24 @@ class Descent(NamedTuple):
             for name, place in parts.items()
         }
 
-    def _newton_step(self, values: Mapping[str, Any]) -> dict[str, Any]:
+    def _newton_step(self, values: Mapping[str, Any], limit: Any) -> dict[str, Any]:
         (errors, parts), terms = self._linearized(values), self.terms(values).values()
         J = jacobian(errors, np.zeros(parts["action"].stop))
         precisions = np.concatenate([term.precision.entries for term in terms])
         curvature = J.T @ (precisions[:, None] * J)
         own = np.diagonal(curvature)
         damped = curvature + np.diag(np.where(own > 0, DAMPING * own, 1.0))
-        change = -Factors.of(damped).solve(np.concatenate([term.weighted for term in terms]) @ J)
+        factors, acting = Factors.of(damped), parts["action"]
+        change = variable(-factors.solve(np.concatenate([term.weighted for term in terms]) @ J))
+        wanted = values["action"] + change[acting]
+
+        @when(limit is not None and np.any(np.abs(wanted) > limit))
+        def _() -> None:
+            yielding = np.stack([factors.solve(push) for push in np.eye(len(own))[acting]])
+            change[...] += (
+                restrain(wanted, yielding[:, acting], 0 * wanted, low=-limit, high=limit) @ yielding
+            )
+
         return {name: values[name] + change[place] for name, place in parts.items()}
 
     def learned(self, logarithms: Mapping[str, Any], values: Mapping[str, Any]) -> dict[str, Any]:

@@ -196,38 +196,42 @@ class RigidBodyDynamics(NamedTuple):
         return np.concatenate([payload[None], np.diag(v), np.diag(np.tanh(v / FRICTION_SPEED))])
 
     def mass(self, theta: Any, q: Any, v: Any) -> Any:
-        """Along the world's axes and about its origin, where the inertias of bodies simply add."""
+        """Each body takes in the inertia that it carries, and meets the joints in the world's frame."""
         tree, rows = self.tree, self.tree.rows
         with unrolling(rows <= UNROLLED_BODIES + 1):
             posed = _Posed(tree, q)
             body, rotation, origin, axis = posed.body, zeros(rows, 3, 3), zeros(rows, 3), zeros(rows, 6)
-            mass, moment, inertia = variable(body.mass), zeros(rows, 3), zeros(rows, 3, 3)
             rotation[0] = np.eye(3)
             for row in loop(1, rows):
                 parent, slides = posed.parent(row), body.slides[row]
-                origin[row] = there = origin[parent] + rotation[parent] @ posed.offset[row]
-                rotation[row] = R = np.stack([posed.from_parent(row, each) for each in rotation[parent]])
-                z, own = body.ratio[row] * R[:, 2], R @ body.moment[row]
-                axis[row] = np.concatenate([(1 - slides) * z, (1 - slides) * np.cross(there, z) + slides * z])
-                moment[row] = own + mass[row] * there
-                shift = _spread(there, moment[row]) + _spread(own, there)
-                inertia[row] = _symmetric(R @ body.inertia[row] @ R.T + shift)
-            point = origin[tree.tip] + rotation[tree.tip] @ tree.tip_point
+                origin[row] = origin[parent] + rotation[parent] @ posed.offset[row]
+                rotation[row] = np.stack([posed.from_parent(row, each) for each in rotation[parent]])
+                z = body.ratio[row] * rotation[row][:, 2]
+                axis[row] = np.concatenate(
+                    [(1 - slides) * z, (1 - slides) * np.cross(origin[row], z) + slides * z]
+                )
+            mass, moment, inertia = variable(body.mass), variable(body.moment), variable(body.inertia)
             mass[tree.tip] += theta[0]
-            moment[tree.tip] += theta[0] * point
-            inertia[tree.tip] += _symmetric(_spread(point, theta[0] * point))
+            moment[tree.tip] += theta[0] * tree.tip_point
+            inertia[tree.tip] += theta[0] * _spread(tree.tip_point, tree.tip_point)
             half = zeros(len(q), len(q))  # the mass matrix is this plus its transpose
             for back in loop(1, rows):
                 row = rows - back
-                angular, linear, parent = axis[row, :3], axis[row, 3:], posed.parent(row)
-                twist = inertia[row] @ angular + np.cross(moment[row], linear)
-                push = mass[row] * linear + np.cross(angular, moment[row])
-                wrench, joint = variable(np.concatenate([twist, push])), as_index(body.joint[row])
-                half[joint, joint] += axis[row] @ wrench / 2
+                parent, joint, slides = posed.parent(row), as_index(body.joint[row]), body.slides[row]
+                turning, sliding = Z * (body.ratio[row] * (1 - slides)), Z * (body.ratio[row] * slides)
+                twist = inertia[row] @ turning + np.cross(moment[row], sliding)
+                push = mass[row] * sliding + np.cross(turning, moment[row])
+                half[joint, joint] += (turning @ twist + sliding @ push) / 2
+                push = rotation[row] @ push
+                wrench = variable(np.concatenate([rotation[row] @ twist + np.cross(origin[row], push), push]))
                 for other in loop(1, row):
                     half[joint, as_index(body.joint[other])] += body.carries[row, other] * (
                         axis[other] @ wrench
                     )
-                for table in (mass, moment, inertia):
-                    table[parent] += table[row]
+                offset, own = posed.offset[row], posed.to_parent(row, moment[row])
+                turned = posed.to_parent(row, posed.to_parent(row, inertia[row]).T)
+                shifted = own + mass[row] * offset
+                inertia[parent] += _symmetric(turned + _spread(offset, shifted) + _spread(own, offset))
+                moment[parent] += shifted
+                mass[parent] += mass[row]
             return half + half.T

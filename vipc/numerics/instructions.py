@@ -1,7 +1,7 @@
 """Write the graph's expressions as LLVM instructions, each where it is first needed."""
 
 import struct
-from collections import ChainMap
+from collections import ChainMap, Counter
 from functools import cache
 from typing import Any, NamedTuple
 
@@ -70,13 +70,17 @@ class Instructions:
         self._operations = [self._fused(each) for each in operations]
 
     def _divide_once(self, fixed: set[int]) -> None:
-        """A division by what follows from the parameters alone becomes a product with its reciprocal."""
-        for place, (name, operands, _) in enumerate(list(self._operations)):
+        """Multiply by a reciprocal, where a divisor serves several times or is fixed for the run."""
+        operations, reciprocals = self._operations, {}
+        uses = Counter(each.operands[-1] for each in operations if each.name in ("DIV", "INV"))
+        for place, (name, operands, _) in enumerate(list(operations)):
             if name != "INPUT" and fixed.issuperset(operands):
                 fixed.add(place)
-            elif name == "DIV" and operands[1] in fixed and self._operations[operands[1]].name != "CONST":
-                self._operations[place] = Operation("MUL", (operands[0], len(self._operations)))
-                self._operations.append(Operation("INV", operands[1:]))
+            elif name == "DIV" and (operands[1] in fixed or uses[operands[1]] > 1):
+                if (divisor := operands[1]) not in reciprocals:
+                    reciprocals[divisor] = len(operations)
+                    operations.append(Operation("INV", (divisor,)))
+                operations[place] = Operation("MUL", (operands[0], reciprocals[divisor]))
 
     def _fused(self, operation: Operation) -> Operation:
         """Choices and multiply-adds. Fusing by rule gives the same bits wherever a step is compiled in."""

@@ -13,7 +13,7 @@ from vipc.controllers.design import Design
 from vipc.controllers.translated import untranslated
 from vipc.envs.base import TrackingEnv
 from vipc.envs.linear import LinearEnv
-from vipc.errors import InputError
+from vipc.errors import InputError, NotFiniteError
 from vipc.numerics.flow import halt_if
 from vipc.numerics.runner import Runner
 from vipc.references.grid import BLOCK, LONG_BLOCK
@@ -116,7 +116,10 @@ def run_in_python(
     traced, own = shown.size > 0, untranslated(controller)
     for row in range(len(rows)):
         positions[row], references[row] = info["position"], info["reference"]
-        action = controller(observation)
+        try:
+            action = controller(observation)
+        except NotFiniteError:
+            return Outcome(row, True, observation, info)
         if traced:
             shown[row] = controller.shown()
         try:

@@ -71,8 +71,8 @@ def search_space(name: str, maker: Any, controller: Any, fixed: Mapping[str, Any
     axes = {key: axis for key, axis in axes.items() if key not in fixed}
     if not axes:
         raise InputError(
-            f"{name} has no setting left to tune. Fix fewer settings; "
-            'a plug-in declares ranges = {"gain": (1, 100)}.'
+            f"{name} has no setting left to tune. Fix fewer settings. A plug-in declares "
+            'ranges = {"gain": (1, 100)}, and a free energy has settings such as Setting(10, (1, 100)).'
         )
     return axes
 

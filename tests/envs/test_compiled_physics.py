@@ -27,7 +27,7 @@ def test_compiled_physics_and_pybullet_agree(arm):
         vipc.simulate(vipc.make_env(arm, physics=physics, duration=2, imperfections=TROUBLE), "lqg")
         for physics in ("bullet", "compiled")
     ]
-    assert runs[0].mae > 1e-4
+    assert runs[1].mae == pytest.approx(runs[0].mae, rel=1e-3)
     np.testing.assert_allclose(runs[1].position, runs[0].position, atol=1e-6)
 
 
@@ -112,3 +112,47 @@ def test_what_a_slow_model_raises_reaches_the_caller():
     env.reset(seed=0)
     with pytest.raises(KeyError, match="too fast"):
         env.step(np.array([4.0]))
+
+
+def bump(q):
+    try:
+        return math.sqrt(0.05**2 - (q[0] - 0.7) ** 2)
+    except (TypeError, ValueError):
+        return 0
+
+
+@pytest.mark.parametrize(
+    ("force", "compiles"),
+    [
+        (lambda q: (abs(q - 0.70) < 0.03) + (abs(q - 0.71) < 0.03), True),
+        (lambda q: 1.0 * (abs(q - 0.70) < 0.03) + (abs(q - 0.71) < 0.03), True),
+        (lambda q: np.round(q, 2) + np.interp(q, [0, 0.7, 0.8], [1, 3, -2]) + np.polyval([1, 2, 3], q), True),
+        (bump, False),
+    ],
+)
+def test_narrow_features_are_not_lost_in_tracing(force, compiles):
+    model = vipc.NonlinearModel(lambda q, v, u: u - force(q))
+    q = np.linspace(0.6003, 0.9, 50)[:, None]
+    np.testing.assert_allclose(
+        model.inverse_dynamics(q, 0 * q, 0 * q)[:, 0], [np.ravel(force(each))[0] for each in q], atol=1e-8
+    )
+    assert bool(model.dynamics.function.inlined) == compiles
+
+
+@pytest.mark.parametrize(
+    "function",
+    [
+        lambda q, v, u, k: u - k * np.linalg.norm(v) * v,
+        lambda q, v, u, k: u - 0.2 / (1 + np.exp(-1000 * k * v)),
+        lambda q, v, u, k: u - np.sqrt(np.maximum(q - 12 * k, 0)),
+        lambda q, v, u, k: 10 * np.tanh(u / 10) - 0.1 * k * q,
+        lambda q, v, u, k: np.clip(u, -10, 10) - 0.1 * k * q,
+    ],
+)
+@pytest.mark.parametrize(("name", "reference"), [("lqg", 0.5), ("adaptive", "sin(t)")])
+def test_models_whose_exact_slope_or_inverse_fails_still_track(function, name, reference):
+    model = vipc.NonlinearModel(function, 1, {"k": 1})
+    env = gym.make(
+        "vipc/NonlinearSystem-v0", model=model, dt=0.005, duration=10, action_limit=30, reference=reference
+    )
+    assert vipc.simulate(env, name).steady_state_mae < 1e-3

@@ -82,7 +82,6 @@ class Controller:
         if runner.watches:
             runner = self._runner = runner.watched()
         if not runner.tick():
-            runner.raise_any_failure()
             raise self._fault(self._checked(observation))
         self._step += 1
         return runner.outputs.copy()

@@ -290,7 +290,6 @@ class TrackingEnv(gym.Env[Array, Array]):
         if runner.watches:
             runner = self._runner = runner.watched()
         if not runner.tick():
-            runner.raise_any_failure()
             self._checked(action)
         self._step = step = self._step + 1
         if self.render_mode == "human":

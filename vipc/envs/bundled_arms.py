@@ -27,7 +27,7 @@ def panda() -> Robot:
 
 
 def _read(name: str) -> Robot:
-    import_pybullet()
+    import_pybullet("The file of this robot, unlike a URDF of your own,")
     import pybullet_data
 
     return read_urdf(Path(pybullet_data.getDataPath(), name))

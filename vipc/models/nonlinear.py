@@ -15,13 +15,13 @@ from vipc.frozen import read_only
 from vipc.models.dynamics import Parametrized
 from vipc.models.mechanical import MechanicalModel, Parameter
 from vipc.numerics.derivatives import jacobian
-from vipc.numerics.flow import indexable, loop, until, variable, zeros
+from vipc.numerics.flow import indexable, loop, until, variable, when, zeros
 from vipc.numerics.tape import is_tracing
 from vipc.numerics.traced import traced
 from vipc.numerics.user_function import Inlined, UserFunction
 
 NEWTON_STEPS = 30
-NUDGE = 1e-5  # for the slopes of a function that cannot be traced
+NUDGE = 1e-5  # for slopes that cannot be exact
 
 
 class FunctionDynamics(NamedTuple):
@@ -34,12 +34,17 @@ class FunctionDynamics(NamedTuple):
         return self.function(np.concatenate([q, v, force - self.viscous * v, theta]), len(q))
 
     def _slope(self, function: Callable[[Any], Any], point: Any, least: Any = 1.0) -> Any:
-        if isinstance(self.function, Inlined):
-            return jacobian(function, point)
-        columns, steps = zeros(len(point), len(self.viscous)), np.diag(NUDGE * (least + np.abs(point)))
-        for index in loop(len(point)):
-            step = indexable(steps)[index]
-            columns[index] = (function(point + step) - function(point - step)) / (2 * step[index])
+        """Exact where it can be. An exact slope may be NaN where the function is harmless, as a root's is."""
+        exact = isinstance(self.function, Inlined)
+        columns = variable(jacobian(function, point).T) if exact else zeros(len(point), len(self.viscous))
+
+        @when(not exact or ~np.all(np.isfinite(columns)))
+        def _() -> None:
+            steps = indexable(np.diag(NUDGE * (least + np.abs(point))))
+            for index in loop(len(point)):
+                step = steps[index]
+                columns[index] = (function(point + step) - function(point - step)) / (2 * step[index])
+
         return columns.T
 
     def mobility(self, theta: Any, q: Any, v: Any, force: Any) -> Any:
@@ -49,18 +54,22 @@ class FunctionDynamics(NamedTuple):
         return np.linalg.inv(self.mobility(theta, q, v, 0 * v))
 
     def force(self, theta: Any, q: Any, v: Any, a: Any) -> Any:
-        """By Newton's method, which ends after one step where the action enters linearly."""
-        force = zeros(len(q))
+        """By Newton's method, which ends after one step where the action enters linearly.
+
+        Where no force will do, as behind an actuator that saturates, that first step's stands in.
+        """
+        force, first = zeros(len(q)), zeros(len(q))
         miss = variable(a - self.acceleration(theta, q, v, force))
         tolerance = 1e-9 * np.max(np.abs(a) + np.abs(miss))
 
         @until(NEWTON_STEPS)
-        def _(_: Any) -> Any:
+        def _(attempt: Any) -> Any:
             force[...] += np.linalg.solve(self.mobility(theta, q, v, force), miss)
+            first[...] = np.where(attempt == 0, force, first)
             miss[...] = a - self.acceleration(theta, q, v, force)
             return ~np.any(np.abs(miss) > tolerance)
 
-        return force
+        return np.where(np.all((np.abs(miss) <= tolerance) & np.isfinite(force)), force, first)
 
     def regressor(self, theta: Any, q: Any, v: Any, a: Any) -> Any:
         force = self.force(theta, q, v, a)

@@ -14,7 +14,7 @@ from vipc.numerics.tape import GRAPH_LOCK, Buffer, Call, Load, Store, Tape, is_t
 from vipc.numerics.traced import Traced, TraceError, View, traced
 
 STEP = 6e-6  # of a central difference, as a share of the value: the cube root of the round-off
-PROBES = 4  # points at which a user's trace is compared with the function itself
+PROBES = 12  # points at which a user's trace is compared with the function itself
 
 
 def symbols(shape: tuple[int, ...]) -> Traced:
@@ -59,10 +59,12 @@ class Graph:
         self, function: Callable[..., Mapping[str, Any]], shapes: Mapping[str, tuple[int, ...]]
     ) -> None:
         self.arguments = dict(shapes)
-        with tracing(Tape(unrolls=True)):
+        with tracing(recorded := Tape(unrolls=True)):
             given = {name: symbols(shape) for name, shape in shapes.items()}
             inputs = [column(each.cells.ravel()) for each in given.values()]
             results = {name: traced(value) for name, value in function(**given).items()}
+            for refusal in recorded.refusals:
+                raise refusal
             self.results = {name: value.shape for name, value in results.items()}
             self._function = casadi.Function(
                 "f", inputs, [column(each.entries.ravel()) for each in results.values()]
@@ -125,7 +127,8 @@ class Graph:
                 size = np.abs(value[np.isfinite(value)]).max(initial=0)
                 if not np.allclose(value, theirs[name], rtol=0, atol=1e-9 * size, equal_nan=True):
                     raise TraceError(
-                        "its results do not follow from its arguments alone; make it a pure function"
+                        "its results on symbols differ from those on numbers; make it a pure function, "
+                        "without random numbers, memory, `try` or tests of a type"
                     )
 
 

@@ -140,6 +140,16 @@ class Outside(ABC):
         return answer
 
 
+class Opaque(Outside):
+    """A function that is called as it is, although it could be traced."""
+
+    def __init__(self, function: Outside) -> None:
+        self._function = function
+
+    def evaluate(self, arguments: Array, results: Array) -> None:
+        self._function.evaluate(arguments, results)
+
+
 class OutsideCall(NamedTuple):
     """What stands for an `Outside` while a step is traced."""
 

@@ -1,7 +1,7 @@
 """NumPy's products, reductions and rearrangements of traced arrays."""
 
 from collections.abc import Sequence
-from functools import partial
+from functools import partial, reduce
 from typing import Any
 
 import numpy as np
@@ -117,6 +117,12 @@ def _cross(a: Any, b: Any) -> Any:
     return a[[1, 2, 0]] * b[[2, 0, 1]] - a[[2, 0, 1]] * b[[1, 2, 0]]
 
 
+def _interpolate(x: Any, knots: Any, values: Any) -> Any:
+    knots, values = traced(knots), traced(values)
+    ramps = np.clip((traced(x)[..., None] - knots[:-1]) / np.diff(knots), 0, 1)
+    return values[0] + ramps @ np.diff(values)
+
+
 def _diagonal(array: Traced) -> Any:
     return array.rearranged(np.diag) if array.ndim == 2 else np.eye(len(array)) * array
 
@@ -164,7 +170,9 @@ FUNCTIONS.update(
         np.diff: lambda array: array[..., 1:] - array[..., :-1],
         np.where: partial(elementwise, choose),
         np.clip: _clip,
-        np.round: np.rint,
+        np.round: lambda array, decimals=0: np.rint(array * 10.0**decimals) / 10.0**decimals,
+        np.interp: _interpolate,
+        np.polyval: lambda powers, x: reduce(lambda total, each: total * x + each, powers, 0.0),
         np.append: lambda *parts: np.concatenate([traced(each).reshape(-1) for each in parts]),
         np.split: lambda array, parts: [array[rows] for rows in np.split(np.arange(len(array)), parts)],
         np.copy: lambda array: array.copy(),

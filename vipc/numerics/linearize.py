@@ -57,6 +57,10 @@ def linearize(
     runner.feed({"column": np.arange(float(count))[:, None]})
     runner.record(rows)
     runner.run(count)
+    if any(each.inlined for each in runner.functions) and not np.isfinite(rows).all():
+        # An exact slope can be NaN where the function is harmless, as a root's is at zero.
+        opaque = map_leaves(lambda each: each.opaque() if isinstance(each, Packed) else each, parameters)
+        return linearize(step, opaque, state, inputs, wanted)
     height = runner.program.width // 2
     table = np.concatenate([rows[..., :height], rows[..., -1:, height:]], axis=-2).mT
     (A, B), (C, D) = (

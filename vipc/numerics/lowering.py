@@ -2,7 +2,8 @@
 
 The entry point takes a table of 64-bit integers: the fields of `HEADER`, and then those of `POINTER`
 for each array. It runs `count` steps for each of `groups` sets of runs, and returns how many of the last
-set's it finished.
+set's it finished. "python" is the address of `PyObject_CallNoArgs`, and "callables" that of an array with
+the object to call at each site. An exception there ends the run, and ctypes then raises it.
 """
 
 from collections import ChainMap
@@ -12,7 +13,7 @@ from vipc.numerics.graph import Entry
 from vipc.numerics.instructions import Instructions
 from vipc.numerics.tape import Buffer, Call, Convert, Halt, Index, Load, Loop, Store, Until, When, walk
 
-HEADER = ("count", "groups", "cursor", "callback")
+HEADER = ("count", "groups", "cursor", "python", "callables")
 POINTER = ("address", "group", "step", "entry")  # the last three are strides in bytes
 
 LIGHT = 1500  # operations of the largest step whose state stays in registers from one sample to the next
@@ -68,7 +69,7 @@ class Lowering:
         ]
 
     def _steps(self) -> str:
-        code, parameters = self._code, ["i64 %count", "ptr %callback"]
+        code, parameters = self._code, ["i64 %count", "ptr %python", "ptr %callables"]
         for buffer in self._handed:
             name = self._buffers[buffer]
             parameters.append(f"ptr {name}" if buffer.kind == "exchange" else f"ptr noalias {name}")
@@ -109,11 +110,11 @@ class Lowering:
             return emit(f"load i64, ptr {emit(f'getelementptr i64, ptr %table, i64 {index}')}")
 
         self._add("define i64 @run(ptr %table) nounwind {\nstart:")
-        count, groups, cursor, callback = map(field, range(len(HEADER)))
+        count, groups, cursor, *addresses = map(field, range(len(HEADER)))
         self._add("br label %each\neach:\n%group = phi i64 [0, %start], [%following, %next]")
         self._add("br label %some\nsome:\n%before = phi i64 [0, %each], [%done, %some]")
         left, row = emit(f"sub i64 {count}, %before"), emit(f"add i64 {cursor}, %before")
-        arguments = [f"i64 {left}", f"ptr {emit(f'inttoptr i64 {callback} to ptr')}"]
+        arguments = [f"i64 {left}", *(f"ptr {emit(f'inttoptr i64 {each} to ptr')}" for each in addresses)]
         bases = {}
         for pointer in self.pointers:
             first = len(HEADER) + len(POINTER) * pointer
@@ -131,7 +132,10 @@ class Lowering:
         again = emit(f"and i1 {emit(f'icmp slt i64 %done, {count}')}, {emit(f'icmp ne i64 {taken}, 0')}")
         self._add(f"br i1 {'false' if self._is_light else again}, label %some, label %next")
         self._add("next:\n%following = add i64 %group, 1")
-        self._add(f"br i1 {emit(f'icmp slt i64 %following, {groups}')}, label %each, label %end\nend:")
+        more = emit(
+            f"and i1 {emit(f'icmp slt i64 %following, {groups}')}, {emit(f'icmp eq i64 %done, {count}')}"
+        )
+        self._add(f"br i1 {more}, label %each, label %end\nend:")
         moved, place = (
             emit(f"add i64 {cursor}, %done"),
             f"getelementptr i64, ptr %table, i64 {HEADER.index('cursor')}",
@@ -249,7 +253,10 @@ class Lowering:
 
     def _call(self, call: Call) -> None:
         label, site = self._code.label(), next(i for i, each in enumerate(self.calls) if each is call)
-        failed = self._emit(f"icmp ne i32 {self._emit(f'call i32 %callback(i32 {site})')}, 0")
+        callable_ = self._emit(
+            f"load ptr, ptr {self._emit(f'getelementptr ptr, ptr %callables, i64 {site}')}"
+        )
+        failed = self._emit(f"icmp eq ptr {self._emit(f'call ptr %python(ptr {callable_})')}, null")
         self._add(f"br i1 {failed}, label %end, label %{label}\n{label}:")
 
 

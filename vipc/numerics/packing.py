@@ -17,7 +17,7 @@ from typing import Any
 import numpy as np
 
 from vipc.checks import Array
-from vipc.numerics.flow import Outside
+from vipc.numerics.flow import Opaque, Outside
 
 FOREIGN = "foreign:"  # marks code that is not vipc's, which may differ in the next process
 
@@ -111,6 +111,12 @@ class Packed:
         """A batch of these runs. A single tree is the same in each."""
         other = copy.copy(self)
         other.values = self.values[runs] if self.values.ndim > 1 else np.tile(self.values, (len(runs), 1))
+        return other
+
+    def opaque(self) -> Packed:
+        """With no function traced, so that slopes come from differences."""
+        other = copy.copy(self)
+        other.outside = list(map(Opaque, self.outside))
         return other
 
     def fill(self, tree: Any) -> None:

@@ -19,8 +19,8 @@ from vipc.numerics.tape import GRAPH_LOCK
 
 LARGEST = 1e100  # past this, products of values leave the range of float64
 
-_COUNT, _GROUPS, _CURSOR, _CALLBACK = range(len(HEADER))
-_Callback = ctypes.CFUNCTYPE(ctypes.c_int32, ctypes.c_int32)
+_COUNT, _GROUPS, _CURSOR, _PYTHON, _CALLABLES = range(len(HEADER))
+_CALL_NO_ARGUMENTS = ctypes.c_int64.from_buffer_copy(ctypes.pythonapi.PyObject_CallNoArgs).value
 
 
 class Runner:
@@ -61,11 +61,10 @@ class Runner:
             self._point(pointer, values, group=values.strides[0] * (values.ndim > 1))
         self.outputs = np.zeros(program.width)
         self._point(1, self.outputs, entry=8)
-        self._failures: list[BaseException] = []
-        if program.sites:
-            calls = [_call_at(site, self.functions[site.function], scratch) for site in program.sites]
-            self._callback = _Callback(partial(_answer, calls, self._failures))
-            self._table[_CALLBACK] = ctypes.c_int64.from_buffer_copy(self._callback).value
+        if program.sites:  # each returns None, whose count of references may well grow
+            self._calls = [_call_at(site, self.functions[site.function], scratch) for site in program.sites]
+            self._callables = np.array([id(each) for each in self._calls], np.uintp)
+            self._table[[_PYTHON, _CALLABLES]] = _CALL_NO_ARGUMENTS, self._callables.ctypes.data
         self._address = ctypes.c_void_p(self._table.ctypes.data)
         self.tick = partial(program.run_holding_gil, self._address)
 
@@ -95,9 +94,10 @@ class Runner:
         """Returns the number of steps before any halt. Other threads may run meanwhile."""
         assert self._table[_CURSOR] + count <= min(self._rows.values(), default=np.inf), self._rows
         self._table[_COUNT] = count
-        done = (self.program.run_holding_gil if self.program.sites else self.program.run)(self._address)
-        self._table[_COUNT] = 1
-        self.raise_any_failure()
+        try:
+            done = (self.program.run_holding_gil if self.program.sites else self.program.run)(self._address)
+        finally:
+            self._table[_COUNT] = 1
         for pointer, block in self._states.items():
             block.values[...] = self._arrays[pointer].mT.reshape(-1, block.size)[: len(block.values)]
         return done
@@ -114,11 +114,6 @@ class Runner:
             if function.fingerprint != version:
                 return copy.copy(self)
         return self
-
-    def raise_any_failure(self) -> None:
-        """What an outside function raised has halted the run, as it cannot pass through machine code."""
-        if self._failures:
-            raise self._failures.pop()
 
     def named(self, rows: Array) -> dict[str, Array]:
         """Each output in its shape, after the leading axes of `rows`."""
@@ -172,12 +167,3 @@ def _call_at(site: Site, function: Outside, scratch: Array) -> Callable[[], None
         slopes[:] = difference(lambda point: function(point, len(results)), arguments, direction)
 
     return with_tangents if site.tangents else partial(function.evaluate, arguments, results)
-
-
-def _answer(calls: list[Callable[[], None]], failures: list[BaseException], site: int) -> int:
-    try:
-        calls[site]()
-    except BaseException as error:
-        failures.append(error)
-        return 1
-    return 0

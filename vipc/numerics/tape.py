@@ -133,9 +133,11 @@ class Tape:
 
     Attributes:
         unrolls: whether arrays of any size stay expressions, as those that are differentiated must.
+        refusals: each `TraceError` so far. A user's code may have caught it, and gone another way.
     """
 
     unrolls: bool = False
+    refusals: list[Exception] = field(default_factory=list)
     statements: list[Any] = field(default_factory=list)
     branches: int = 0
     _held: Held = field(default_factory=dict)

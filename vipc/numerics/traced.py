@@ -19,17 +19,25 @@ from vipc.numerics.tape import Buffer, Counter, Index, Loop, is_tracing, tape
 
 UNROLLED = 64  # entries of the largest array that is worked on without a loop
 
+TRUTHS = {"less", "less_equal", "greater", "greater_equal", "equal", "not_equal", "isfinite", "invert"}
+TRUTHS |= {"logical_and", "logical_or", "logical_not", "bitwise_and", "bitwise_or"}
 FUNCTIONS: dict[Any, Callable[..., Any]] = {}  # NumPy's functions that are not elementwise
 
 
 class TraceError(TypeError):
     """Code that needs a number where there is only an expression. The message says what to write instead."""
 
+    def __init__(self, message: str) -> None:
+        super().__init__(message)
+        if is_tracing():
+            tape().refusals.append(self)
+
 
 class Traced(NDArrayOperatorsMixin):
     """`cells` has the array's shape, and holds its expressions or, in a `View`, its addresses."""
 
     dtype = np.dtype(float)
+    is_truth = False  # NumPy adds two truth values as "or"
 
     def __init__(self, cells: Any) -> None:
         self.cells: Array = np.asarray(cells, object)
@@ -37,7 +45,7 @@ class Traced(NDArrayOperatorsMixin):
 
     def rearranged(self, arrange: Callable[[Array], Any]) -> Traced:
         result = Traced(arrange(self.cells))
-        result._block = self._block
+        result._block, result.is_truth = self._block, self.is_truth
         return result
 
     @property
@@ -50,17 +58,31 @@ class Traced(NDArrayOperatorsMixin):
         return self.rearranged(lambda cells: cells[key])
 
     def __setitem__(self, key: Any, value: Any) -> None:
+        _counts(key)
         assert self._block is tape().statements, "only a `variable` can be changed in a loop or a branch"
         entries = traced(value).entries
         self.cells[key] = entries.item() if entries.size == 1 else entries
 
     def copy(self) -> Any:
-        return elementwise(np.positive, self)
+        result = elementwise(np.positive, self)
+        result.is_truth = self.is_truth
+        return result
+
+    def astype(self, kind: Any) -> Any:
+        return self + 0.0 if np.dtype(kind) == float or self.is_truth else float(self)
 
     def __array_ufunc__(self, ufunc: Any, method: str, *inputs: Any, out: Any = None, **options: Any) -> Any:
-        if method != "__call__" or options or (ufunc.__name__ not in ELEMENTWISE and ufunc not in FUNCTIONS):
-            raise TraceError(f"{ufunc.__name__} has no traced form; write it with other NumPy functions")
+        name = ufunc.__name__ if method == "__call__" else f"{ufunc.__name__}.{method}"
+        if options or (name not in ELEMENTWISE and ufunc not in FUNCTIONS):
+            call = name + "".join(f" with {option}=" for option in options)
+            raise TraceError(f"{call} has no traced form; write it with other NumPy functions")
+        if all(
+            getattr(each, "is_truth", False) or getattr(each, "dtype", type(each)) == np.dtype(bool)
+            for each in inputs
+        ):
+            ufunc = {np.add: np.logical_or, np.multiply: np.logical_and}.get(ufunc, ufunc)
         result = FUNCTIONS[ufunc](*inputs) if ufunc in FUNCTIONS else elementwise(ufunc, *inputs)
+        result.is_truth = ufunc.__name__ in TRUTHS
         if not out or not isinstance(out[0], Traced) or not out[0].ndim:
             return result
         out[0][...] = result
@@ -100,13 +122,13 @@ class Traced(NDArrayOperatorsMixin):
             "it branches on a value, with `if`, `min` or `max`; use np.where, np.minimum or np.maximum"
         )
 
-    def __float__(self) -> float:
+    def __float__(self, *_: Any) -> Any:
         raise TraceError(
             "it turns a value into a plain number, as `math`, `float` and filling np.zeros do; "
             "use NumPy's functions, and build arrays with np.array([...])"
         )
 
-    __int__ = __index__ = __float__
+    __int__ = __index__ = __complex__ = __round__ = __hash__ = __float__
 
 
 class View(Traced):
@@ -150,7 +172,11 @@ class View(Traced):
 
 
 def _counts(key: Any) -> bool:
-    return any(isinstance(part, Index) for part in (key if isinstance(key, tuple) else [key]))
+    """Whether an index has a loop's counter in it."""
+    parts = key if isinstance(key, tuple) else [key]
+    if any(isinstance(part, Traced) for part in parts):
+        raise TraceError("it picks entries by a value or a mask; use np.where or np.interp")
+    return any(isinstance(part, Index) for part in parts)
 
 
 def _stride(cells: Array, axis: int) -> int | None:
@@ -175,6 +201,8 @@ def traced(value: Any) -> Traced:
     if isinstance(value, list | tuple) and value:
         return Traced([traced(each).entries.tolist() for each in value])
     array = np.asarray(value)
+    if array.dtype.kind == "c":
+        raise TraceError("it uses complex numbers; write it with their real and imaginary parts")
     if array.dtype == object:
         return Traced(np.frompyfunc(lambda each: traced(each).entries.item(), 1, 1)(array))
     if array.size <= UNROLLED or tape().unrolls:

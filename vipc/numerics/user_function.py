@@ -1,8 +1,10 @@
 """A user's NumPy function inside a step: as a graph where it can be traced, and called as it is otherwise."""
 
 import logging
+import sysconfig
 import traceback
 from collections.abc import Callable, Mapping
+from functools import cache
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -15,20 +17,29 @@ from vipc.numerics.flow import Outside
 from vipc.numerics.packing import places
 from vipc.numerics.traced import TraceError
 
-_OURS = (str(Path(__file__).parents[1]), str(Path(np.__file__).parent))
+_LIBRARIES = (
+    str(Path(__file__).parents[1]),
+    *(sysconfig.get_path(name) for name in ("stdlib", "purelib", "platlib")),
+)
 
 
 def cause_of(error: Exception) -> str:
     """Why a function could not be traced, and where."""
-    frames = [
-        each for each in traceback.extract_tb(error.__traceback__) if not each.filename.startswith(_OURS)
-    ]
-    place = f"at line {frames[-1].lineno} of {Path(frames[-1].filename).name}, " if frames else ""
+    frames = traceback.extract_tb(error.__traceback__)
+    own = [each for each in frames if not each.filename.startswith(_LIBRARIES)]
+    place = f"at line {own[-1].lineno} of {Path(own[-1].filename).name}, " if own else ""
     cause = error if isinstance(error, TraceError) else error.__cause__
     if isinstance(cause, TraceError):
         return f"{place}{cause}"
+    if any("linalg" in each.filename for each in frames):
+        return f"{place}it hands np.linalg a matrix that was built with np.array; use vipc.solve"
     said = f"{type(error).__name__}: {' '.join(str(error).split())[:100]}"
-    return f"{place}it needs plain numbers ({said}); use NumPy alone, and vipc.solve for np.linalg.solve"
+    return f"{place}it needs plain numbers ({said}); write it with NumPy's functions alone"
+
+
+@cache
+def _say_once(line: str) -> None:
+    logging.getLogger("vipc").warning(line)
 
 
 class Inlined(NamedTuple):
@@ -92,6 +103,4 @@ class UserFunction(Outside):
 
     def _give_up(self, cause: str) -> None:
         self.inlined, self.fingerprint, self._is_slow = None, Outside.fingerprint, True
-        logging.getLogger("vipc").warning(
-            f"vipc: {self._name} runs slowly, as it cannot be compiled: {cause}."
-        )
+        _say_once(f"vipc: {self._name} runs slowly, as it cannot be compiled: {cause}.")

@@ -19,6 +19,7 @@ import numpy as np
 from vipc.controllers.design import Design
 from vipc.envs.base import TrackingEnv
 from vipc.envs.linear import LinearEnv
+from vipc.models.nonlinear import NonlinearModel
 from vipc.numerics.state_space import UNIT_CIRCLE
 from vipc.simulation.effort import is_feasible
 from vipc.simulation.loops import linear_loops
@@ -62,8 +63,9 @@ def poles_of(env: TrackingEnv, design: Design, steps: int) -> Poles:
     # A nonlinear plant may pass a mildly unstable pose unharmed, so all poses must agree, and clearly.
     growing = UNIT_CIRCLE if exact else np.exp(1 / steps)
     growing = np.inf if env.world.coulomb.any() else growing  # friction, which poles leave out, may hold it
-    if not (design.is_linear or design.lookahead.nominal.accelerations):
-        growing = np.inf  # the beliefs of a nonlinear law may settle far from where it is linearized
+    declared = not (design.is_linear or design.lookahead.nominal.accelerations)
+    if declared or isinstance(loops[0].truth, NonlinearModel):
+        growing = np.inf  # a user's function may be steep at a point that the loop never stays at
     return Poles(radii.max(axis=0) < 2 - UNIT_CIRCLE, radii.min(axis=0) > growing, radii.min(axis=0), exact)
 
 

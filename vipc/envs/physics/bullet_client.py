@@ -13,7 +13,7 @@ from vipc.errors import MissingExtraError
 _process = threading.RLock()  # over its file descriptors, and PyBullet's numbering of clients
 
 
-def import_pybullet() -> Any:
+def import_pybullet(purpose: str = 'An arm with physics="bullet", or a picture of any arm,') -> Any:
     try:
         if "pybullet" not in sys.modules:
             with (
@@ -23,7 +23,7 @@ def import_pybullet() -> Any:
                 import pybullet
         import pybullet
     except ImportError:
-        raise MissingExtraError.naming("Simulating an arm", "PyBullet", "arm") from None
+        raise MissingExtraError.naming(purpose, "PyBullet", "arm") from None
     return pybullet
 
 

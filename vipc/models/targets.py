@@ -68,7 +68,7 @@ class Targets:
 
     def _series_gain(self, frequency: float) -> Array:
         s = 1j * frequency
-        return np.tensordot([1, s, s**2, s**2 * np.expm1(s * self.dt) / self.dt], self.series, 1)
+        return self.series.transpose(1, 2, 0) @ np.array([1, s, s**2, s**2 * np.expm1(s * self.dt) / self.dt])
 
     def gain(self, frequency: float) -> Array:
         """The state and input, stacked, per unit of a sinusoidal reference."""
@@ -80,7 +80,7 @@ class Targets:
 
     def check(self, reference: Reference) -> None:
         """Refuse a reference at a frequency that a zero of the plant blocks."""
-        plant, size, spectrum = self.plant, self._scales.size, reference.spectrum()
+        plant, size, spectrum = self.plant, self._scales.size, reference.waves or reference.spectrum()
         if (
             self.second_order or plant.joints > plant.inputs
         ):  # with too few inputs, least squares is the best there is

@@ -69,12 +69,15 @@ class Lowering:
         ]
 
     def _steps(self) -> str:
+        """Its stack is aligned, as spilled vectors would otherwise straddle cache lines."""
         code, parameters = self._code, ["i64 %count", "ptr %python", "ptr %callables"]
         for buffer in self._handed:
             name = self._buffers[buffer]
             parameters.append(f"ptr {name}" if buffer.kind == "exchange" else f"ptr noalias {name}")
             parameters += [f"i64 {name}.step", f"i64 {name}.entry"] * bool(buffer.width)
-        self._add(f"define internal i64 @steps({', '.join(parameters)}) noinline nounwind {{\nstart:")
+        self._add(
+            f"define internal i64 @steps({', '.join(parameters)}) noinline nounwind alignstack(64) {{\nstart:"
+        )
         cells = [(buffer, cell) for buffer in self._local for cell in range(buffer.size)]
         for buffer, cell in cells:
             self._add(f"{self._buffers[buffer]}.{cell} = alloca {code.number}")

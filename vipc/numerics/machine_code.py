@@ -21,6 +21,11 @@ def _processor() -> tuple[str, str, str]:
     return llvm.get_process_triple(), llvm.get_host_cpu_name(), llvm.get_host_cpu_features().flatten()
 
 
+def vector_size() -> int:
+    """How many numbers one instruction of this processor takes, or would gain from."""
+    return 8 if "+avx512f" in _processor()[2] else 4
+
+
 def _target(level: int = 2) -> Any:
     triple, name, features = _processor()
     return llvm.Target.from_triple(triple).create_target_machine(name, features, opt=level, jit=True)

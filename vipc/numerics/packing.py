@@ -33,13 +33,19 @@ def map_leaves(function: Callable[..., Any], tree: Any, *others: Any) -> Any:
 
 
 def leaves(tree: Any) -> list[Any]:
-    if not isinstance(tree, dict | tuple):
-        return [tree]
-    return [leaf for part in (tree.values() if isinstance(tree, dict) else tree) for leaf in leaves(part)]
+    found, waiting = [], [tree]
+    while waiting:
+        if isinstance(part := waiting.pop(), (tuple, dict)):
+            waiting += reversed(part.values() if isinstance(part, dict) else part)
+        else:
+            found.append(part)
+    return found
 
 
 def fingerprint(tree: Any) -> str:
     """Text that differs whenever the structure does."""
+    if type(tree) in (Slot, Packed):
+        return tree.fingerprint
     if isinstance(tree, dict):
         return "{" + ",".join(f"{key!r}:{fingerprint(part)}" for key, part in tree.items()) + "}"
     if isinstance(tree, tuple):

@@ -48,7 +48,8 @@ class Runner:
         self._arrays: dict[int, Array] = {}
         self._rows = dict.fromkeys(self.inputs, 0.0)
         self._states = {}
-        self._point(0, scratch := _aligned((program.scratch * lanes,)))
+        if program.scratch:
+            self._point(0, _aligned((program.scratch * lanes,)))
         runs = max((len(each.values) for each in blocks if each.values.ndim > 1), default=1)
         self._table[:2] = 1, -(-runs // lanes)
         for pointer, block in enumerate(blocks, 2):
@@ -62,7 +63,9 @@ class Runner:
         self.outputs = np.zeros(program.width)
         self._point(1, self.outputs, entry=8)
         if program.sites:  # each returns None, whose count of references may well grow
-            self._calls = [_call_at(site, self.functions[site.function], scratch) for site in program.sites]
+            self._calls = [
+                _call_at(site, self.functions[site.function], self._arrays[0]) for site in program.sites
+            ]
             self._callables = np.array([id(each) for each in self._calls], np.uintp)
             self._table[[_PYTHON, _CALLABLES]] = _CALL_NO_ARGUMENTS, self._callables.ctypes.data
         self._address = ctypes.c_void_p(self._table.ctypes.data)

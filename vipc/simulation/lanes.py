@@ -9,6 +9,7 @@ import numpy as np
 from vipc.checks import Array
 from vipc.controllers.design import Design
 from vipc.envs.base import TrackingEnv
+from vipc.numerics.machine_code import vector_size
 from vipc.numerics.packing import Packed
 from vipc.numerics.runner import LARGEST, Runner
 from vipc.references.grid import sample_grid
@@ -20,8 +21,8 @@ from vipc.simulation.threads import cores, in_threads
 from vipc.simulation.verdict import is_beyond_doubt, poles_of
 
 IN_LANES = (*RUNNING, "effort")
-# By the numbers that one run has. A small step needs many lanes to hide its latency; a large one has loops.
-LANES = {150: int(__import__("os").environ.get("LN", 32)), 10_000: 8}
+# Numbers per run. A small step needs two vectors to hide its latency, and a large one vectorizes its loops.
+SMALL, LARGE = 150, 10_000
 
 TOTALS = RUNNING | {
     "effort": Running(lambda at: (at.action - at.needed) ** 2),
@@ -52,7 +53,7 @@ def _score(loop: ClosedLoop, state: Any, given: Any) -> tuple[Any, dict[str, Any
         by_name[name] = np.maximum(total, term) if TOTALS[name].peak else total + term
     return (
         following,
-        _Totals(by_name, action if "travel" in by_name else totals.last_action, totals.failed | failed),
+        _Totals(by_name, action if "travel" in by_name else totals.last_action, totals.failed + failed),
     ), {}
 
 
@@ -86,7 +87,7 @@ class _Episode:
         )
         states = env.state, design.packed(lambda law: law.start(env.measurement)), Packed(empty)
         size = design.parameters.size + sum(each.size for each in states)
-        lanes = next((count for most, count in LANES.items() if size <= most), 1)
+        lanes = 2 * vector_size() if size <= SMALL else 8 if size <= LARGE else 1
         shapes = input_shapes(env, design) | {
             "scored_reference": (joints,),
             "needed": (inputs,),

@@ -126,7 +126,7 @@ class Ending:
         self._loop = loop
         self._seed, self._reached, self._borrowed = seed or 0, reached, False
         self.env, self.steps = tracking_env(loop.env), steps
-        self.span = int(np.clip(steps, SHORTEST, LONGEST))
+        self.span = min(max(steps, SHORTEST), LONGEST)
 
     def at(self, steps: int) -> "Ending":
         """The same run, had it ended earlier."""

@@ -25,13 +25,13 @@ def seconds(*command: object) -> float:
 
 
 def whole_command() -> Row:
-    imports = [sys.executable, "-c", "import numba, scipy.linalg, gymnasium"]
+    imports = [sys.executable, "-c", "import llvmlite.binding, scipy.linalg, gymnasium"]
     pairs = [(seconds(*VIPC, "compare"), seconds(*imports)) for _ in range(8)]  # in turns, under equal load
     ours, peer = (min(times) for times in zip(*pairs, strict=True))
     return (
         "`vipc compare`, whole process",
         ours,
-        "importing Numba, SciPy and Gymnasium",
+        "importing llvmlite, SciPy and Gymnasium",
         peer,
         "at most 3x its time",
     )

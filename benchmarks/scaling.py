@@ -16,8 +16,7 @@ from commands import VIPC, peak_megabytes, seconds
 from timing import gym_loop, least, print_table, readable
 
 import vipc
-from vipc.controllers.registry import BUILT_IN, resolve
-from vipc.envs.linear import LinearEnv
+from vipc.controllers.registry import BUILT_IN
 
 ROUGH = {"position_noise": 1e-4, "velocity_noise": 1e-3, "action_delay": 1}
 FRICTION = {"imperfections": [{"kind": "friction", "viscous": 0.1, "coulomb": 0.05}]}
@@ -58,7 +57,9 @@ def plants(folder: Path) -> dict[str, dict[str, Any]]:
         "100 states": chain_of_masses(100) | {"duration": 10},
         "1 joint": snake(1, folder),
         "7 joints with noise, delay": {"env": "panda", "duration": 2} | ROUGH,
+        "7 joints, compiled": {"env": "panda", "duration": 2, "physics": "compiled"} | ROUGH,
         "30 joints": snake(30, folder),
+        "30 joints, compiled": snake(30, folder) | {"physics": "compiled"},
     }
 
 
@@ -83,12 +84,8 @@ def interfaces(folder: Path) -> Iterator[list[str]]:
                 if "bandwidth" in controller.settings
                 else "state_rate"
             )
-            in_lanes = (
-                controller.design.is_linear
-                and resolve(name)[1].batches
-                and isinstance(env.unwrapped, LinearEnv)
-            )
-            count = 128 if in_lanes else 2
+            in_lanes = "learning" not in controller.design.uses and not controller.design.adapts_gains
+            count = (128 if env.unwrapped.task.plant.states < 20 else 16) if in_lanes else 2
             grid = {key: np.multiply.outer(np.linspace(0.95, 1, count), controller.settings[key])}
             loop, run, sweep = least(
                 lambda env=env, controller=controller: gym_loop(env, controller),
@@ -125,11 +122,12 @@ def growth() -> Iterator[list[str]]:
 
 
 def first_run() -> Iterator[list[str]]:
-    for arguments in ([], ["--env", "panda"], ["--controllers", "planning"], ["--controllers", "adaptive"]):
+    choices = [[], ["--controllers", "planning"], ["--controllers", "adaptive"]]
+    for arguments in [*choices, *(["--env", "panda", *each] for each in choices)]:
         with tempfile.TemporaryDirectory() as cache:
             command, began = [*VIPC, "compare", "--set", "duration=1", *arguments], time.perf_counter()
             subprocess.run(
-                command, env=os.environ | {"NUMBA_CACHE_DIR": cache}, check=True, capture_output=True
+                command, env=os.environ | {"VIPC_CACHE_DIR": cache}, check=True, capture_output=True
             )
             yield [f"`{' '.join(['vipc compare', *arguments])}`", readable(time.perf_counter() - began)]
 

@@ -97,7 +97,7 @@ class DeclaredEquations:
                 f"rates has none for {name!r}. Give one for each belief, and one for the action."
             )
         for name, factor in found["precision_factors"].items():
-            numbers(f"the precision factor for {name!r}", factor, "nonnegative")
+            numbers(f"the precision factor for {name!r}", factor, "nonnegative", infinite=True)
         moved, read = set(found["action_effect"]), set(self._takes["errors"])
         if ("measurement" in moved and read & set(SENSED[1:])) or (moved and "measurement" in read - moved):
             self._views = _views(task)

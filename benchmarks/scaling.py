@@ -86,6 +86,7 @@ def interfaces(folder: Path) -> Iterator[list[str]]:
             )
             in_lanes = "learning" not in controller.design.uses and not controller.design.adapts_gains
             count = (128 if env.unwrapped.task.plant.states < 20 else 16) if in_lanes else 2
+            count = 2 if name == "generalized" else count  # each of its designs takes long
             grid = {key: np.multiply.outer(np.linspace(0.95, 1, count), controller.settings[key])}
             loop, run, sweep = least(
                 lambda env=env, controller=controller: gym_loop(env, controller),

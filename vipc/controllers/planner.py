@@ -68,21 +68,14 @@ class Planner(NamedTuple):
             fit = self.fit.observed(fit, actuator.model, measured, given.target[0], variances)
             actuator = actuator._replace(model=self.fit.model(actuator.model, fit))
         forces = state.seen.forces
-        (self._plan_accelerations if actuator.model else self._plan_forces)(
-            state, actuator, indexable(disturbance)
-        )
+        solve = self._plan_accelerations if actuator.model else self._plan_forces
+        solve(state, actuator, indexable(disturbance))
         forces[0] = action = actuator.safely_limited(forces[0].copy())
         fit = self.fit.applied(fit, action) if self.fit and fit else None
         achieved = plan.actions[0] - disturbance if actuator.model else action
-        following = self.filter.predicted(prediction, belief, achieved)
-        return State(
-            following,
-            plan,
-            state.limited_plan,
-            noise,
-            fit,
-            Seen(measurement, prediction.prior, belief, forces),
-        ), action
+        seen = Seen(measurement, prediction.prior, belief, forces)
+        prediction = self.filter.predicted(prediction, belief, achieved)
+        return state._replace(prediction=prediction, noise=noise, fit=fit, seen=seen), action
 
     def _plan_forces(self, state: State, actuator: Actuator, disturbance: Any) -> None:
         plan, limit = state.plan, actuator.limit
@@ -99,13 +92,10 @@ class Planner(NamedTuple):
         for k in loop(self.horizon.stages):
             forces[k] = model.force(plan.path[k], plan.actions[k] - disturbance)
             within[...] = limit is None or within & np.all(np.abs(forces[k]) <= limit)
-        if state.limited_plan:
-            when(
-                ~within,
-                lambda: self._plan_again_in_forces(
-                    plan, state.limited_plan, forces, model.mass(plan.path[0]), limit
-                ),
-            )
+
+        @when(limit is not None and ~within)
+        def _() -> None:
+            self._plan_again_in_forces(plan, state.limited_plan, forces, model.mass(plan.path[0]), limit)
 
     def _plan_again_in_forces(self, free: Plan, plan: Any, forces: Any, mass: Any, limit: Any) -> None:
         """With the present mass matrix, and the other forces of the free plan."""
@@ -141,11 +131,9 @@ class Planner(NamedTuple):
     def _stage_errors(self, plan: Plan) -> tuple[dict[str, Any], Any]:
         """Each error for one stage after the other, and their part of F."""
         A, B, H = self.horizon.A, self.horizon.B, self.horizon.stages
-        tables = {"transition": zeros(H, len(A))} if self.precisions.transition else {}
-        tables, energy = (
-            tables | {"goal": zeros(H, len(A)), "action": zeros(*plan.actions.shape)},
-            variable(0.0),
-        )
+        sizes = {"transition": len(A)} if self.precisions.transition else {}
+        sizes |= {"goal": len(A), "action": B.shape[1]}
+        tables, energy = {name: zeros(H, size) for name, size in sizes.items()}, variable(0.0)
 
         def add(k: Any, precisions: Precisions) -> None:
             stage = plan.path[k], plan.actions[k], plan.path[k + 1], plan.goal[k], plan.prior[k]

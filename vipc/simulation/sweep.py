@@ -196,8 +196,11 @@ def _designs(
                 break
             singles.setdefault(Packed(single.law).fingerprint, []).append((run, single))
         for alike in singles.values():
-            members, designs = zip(*alike, strict=True)
-            yield np.array(members), designs[0].batch([each.law for each in designs])
+            stages = alike[0][1].preview + 1  # a plan has tables for each
+            most = max(8, BATCH_VALUES // (stages * 5 * size**2))
+            for first in range(0, len(alike), most):
+                members, designs = zip(*alike[first : first + most], strict=True)
+                yield np.array(members), designs[0].batch([each.law for each in designs])
 
 
 def _batches(

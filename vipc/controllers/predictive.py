@@ -104,7 +104,8 @@ class Predictive(NamedTuple):
 
     def start(self, measurement: Array) -> State:
         seen = {name: np.zeros(size) for name, size in _sizes(self.filter).items()}
-        return State(self.filter.start(measurement), seen["surplus"], seen)
+        del seen["next_belief"]
+        return State(self.filter.start(measurement), seen["surplus"], seen | {"demand": seen["action"]})
 
     def step(self, state: State, given: Any) -> tuple[State, Any]:
         x = {
@@ -117,15 +118,19 @@ class Predictive(NamedTuple):
             "prior": state.prediction.prior,
             "measurement": given.measurement,
         }
-        x |= {name: applied(terms, x) for name, terms in self.descent.items()}
-        action, achieved = self.actuator.apply(x["action"], self.filter.ahead(x["belief"], x["driven"])[0])
-        x |= {"action": achieved, "next_belief": x["next_belief"] + self.following @ (achieved - x["action"])}
+        x |= {"belief": applied(self.descent["belief"], x), "demand": applied(self.descent["action"], x)}
+        action, x["action"] = self.actuator.apply(x["demand"], self.filter.ahead(x["belief"], x["driven"])[0])
         prediction = self.filter.predicted(state.prediction, x["belief"], x["action"])
         return State(prediction, x["action"] - x["action_prior"], x), action
 
     def show(self, state: State) -> dict[str, Any]:
-        beliefs = {name: state.seen[name] for name in ("belief", "next_belief")}
-        return {"beliefs": beliefs, **shown(free_energy(self.filter, self.precisions, state.seen))}
+        """No later tick needs the next belief, so it is worked out only here."""
+        x = dict(state.seen)
+        x["next_belief"] = applied(self.descent["next_belief"], x) + self.following @ (
+            x["action"] - x["demand"]
+        )
+        beliefs = {name: x[name] for name in ("belief", "next_belief")}
+        return {"beliefs": beliefs, **shown(free_energy(self.filter, self.precisions, x))}
 
     def small_signal(self, truth: Any) -> "Predictive":
         return self._replace(actuator=self.actuator.small_signal())

@@ -25,6 +25,7 @@ from vipc.numerics.traced import (
 
 # Multiplications in the largest product that is written out, by whether it is dense enough for a loop to pay.
 UNROLLED_PRODUCTS = {True: 200, False: 800}
+ROWS_AT_ONCE = 4
 
 
 def _nonzero(array: Traced) -> Array:
@@ -45,8 +46,9 @@ def _product(left: Any, right: Any) -> Any:
     if (small and (work.ndim or not is_looped(left.size, left, right))) or tape().unrolls:
         return Traced(left.entries @ right.entries if left.size else np.zeros(work.shape))
     left, right = in_memory(left), in_memory(right)
+    skips = left.buffer.known is None or _nonzero(left).mean() < 0.5
     if right.ndim == 1 and left.ndim == 2 and not _has_rows(left):
-        left, right = right, left.T
+        left, right, skips = right, left.T, False
     result = scratch(work.shape)
     if right.ndim == 2 and not _has_rows(right):
         right = variable(right)
@@ -57,7 +59,7 @@ def _product(left: Any, right: Any) -> Any:
                 total[...] = total + left[row][inner] * right[inner]
             result[row] = total
         else:
-            _combine_rows(left[row], right, result[row])
+            _combine_rows(left[row], right, result[row], skips)
     return result if result.ndim else result[()]
 
 
@@ -66,10 +68,17 @@ def _has_rows(matrix: View) -> bool:
     return matrix.shape[1] < 2 or matrix.cells[0, 1] - matrix.cells[0, 0] == 1
 
 
-def _combine_rows(weights: View, rows: View, out: View) -> None:
-    """out = weights @ rows. Models' matrices are mostly zeros, which are skipped."""
+def _combine_rows(weights: View, rows: View, out: View, skips: bool) -> None:
+    """out = weights @ rows. It either `skips` zeros, of which models have many, or adds rows in groups."""
     out[...] = 0.0
-    for inner in loop(len(rows)):
+    passes = 0 if skips else len(rows) // ROWS_AT_ONCE
+    for each in loop(passes):
+        group = [each * ROWS_AT_ONCE + offset for offset in range(ROWS_AT_ONCE)]
+        factors = [weights[inner] for inner in group]
+        for index in loop(len(out)):
+            terms = (factor * rows[inner, index] for factor, inner in zip(factors, group, strict=True))
+            out[index] = sum(terms, out[index])
+    for inner in loop(passes * ROWS_AT_ONCE, len(rows)):
         when(weights[inner] != 0, partial(add_multiple, out, weights[inner], rows[inner]))
 
 

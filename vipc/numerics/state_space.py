@@ -9,7 +9,7 @@ from vipc.checks import Array
 
 # Round-off moves a double pole at 1 by about this much, so only poles beyond it count as growing.
 UNIT_CIRCLE = 1 + 2e-8
-SQUARINGS = 20
+SQUARINGS = 24
 SQUARED_FROM = 1500  # entries of A
 
 

@@ -21,8 +21,8 @@ from vipc.simulation.threads import cores, in_threads
 from vipc.simulation.verdict import is_beyond_doubt, poles_of
 
 IN_LANES = (*RUNNING, "effort")
-# Numbers per run. A small step needs two vectors to hide its latency, and a large one vectorizes its loops.
-SMALL, LARGE = 150, 10_000
+# Numbers per run. A small step needs two vectors to hide its latency, and lanes of a large one leave the cache.
+SMALL, LARGE = 150, 100_000
 
 TOTALS = RUNNING | {
     "effort": Running(lambda at: (at.action - at.needed) ** 2),

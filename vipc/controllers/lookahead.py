@@ -39,7 +39,7 @@ class Lookahead:
         fastest = 0.0 if second_order else default_bandwidth(task).max() / 3
         self.targets = Targets(plant, nominal.scales, second_order, fastest)
         self.targets.check(task.reference)
-        self._amplitudes: tuple[tuple[str, ...], Array] | None = None  # of these signals
+        self._amplitudes: dict[tuple[str, ...], Array] = {}  # by the signals that they are of
         self._nonlinear = model if isinstance(model, MechanicalModel) and not model.is_linear else None
         self.sizes = dict(
             zip(SIGNALS, [plant.joints] * 3 + [plant.states] * 2 + [plant.inputs] * 2, strict=True)
@@ -47,30 +47,25 @@ class Lookahead:
 
     def sample(self, names: Collection[str], first: int, count: int) -> dict[str, Array]:
         """At least these signals, with one row per sample. One column may stand for all joints."""
-        found = (self._from_waves if names and self.task.reference.waves else self._from_samples)(
-            names, first, count
-        )
+        source = self._from_waves if names and self.task.reference.waves else self._from_samples
+        found = source(tuple(names), first, count)
         if "feedforward" in names:
-            found["feedforward"] = self._feedforward(
-                found["feedforward"].T, first + self.task.action_delay, count
-            ).T
+            acting = first + self.task.action_delay
+            found["feedforward"] = self._feedforward(found["feedforward"].T, acting, count).T
         return found
 
-    def _from_waves(self, names: Collection[str], first: int, count: int) -> dict[str, Array]:
+    def _from_waves(self, names: tuple[str, ...], first: int, count: int) -> dict[str, Array]:
+        """Each signal is linear in the reference, so it is a sum of the same sinusoids."""
         assert self.task.reference.waves is not None
         frequencies, amplitudes = self.task.reference.waves
-        if self._amplitudes is None or self._amplitudes[0] != tuple(names):
+        if names not in self._amplitudes:
             gains = [
-                np.vstack([gains[name] for name in names]) for gains in map(self.gains, frequencies.tolist())
+                np.vstack([each[name] for name in names]) for each in map(self.gains, frequencies.tolist())
             ]
-            self._amplitudes = (
-                tuple(names),
-                (gains @ (amplitudes * np.ones(self.task.joints))[..., None])[..., 0].T,
-            )
-        values = sample_waves(frequencies, self._amplitudes[1], self.task.dt, first, count)
-        return {
-            name: values[rows].T for name, rows in places({name: self.sizes[name] for name in names}).items()
-        }
+            self._amplitudes[names] = np.einsum("fsj,fj->sf", gains, amplitudes * np.ones(self.task.joints))
+        values = sample_waves(frequencies, self._amplitudes[names], self.task.dt, first, count)
+        rows = places({name: self.sizes[name] for name in names})
+        return {name: values[rows[name]].T for name in names}
 
     def _from_samples(self, names: Collection[str], first: int, count: int) -> dict[str, Array]:
         task, states = self.task, self.nominal.plant.states
@@ -93,11 +88,8 @@ class Lookahead:
         """The signals of one step, and the measurement, where plant and reference both make this motion."""
         task, plant, (q, v, a) = self.task, self.nominal.plant, motion
         series, n = self.targets.series, plant.states
-        ahead = task.action_delay + np.arange(
-            max((shape[0] for shape in shapes.values() if shape[1:]), default=1)
-        )
-
-        t = np.concatenate([[-task.sensor_delay], ahead, ahead[-1:] + 1])[:, None] * task.dt
+        window = max((shape[0] for shape in shapes.values() if shape[1:]), default=1)
+        t = np.append(-task.sensor_delay, task.action_delay + np.arange(window + 1))[:, None] * task.dt
         holding = (q + t * v + t**2 / 2 * a) @ series[0].T + (v + t * a) @ series[1].T
         target = holding + series[2] @ a
         found = {name: value[None] for name, value in zip(DERIVATIVES, motion, strict=True)}

@@ -1,1 +1,1 @@
-"""The numerical ground floor: signal algebra, compiled kernels and Riccati equations."""
+"""The numerical ground floor: tracing and compiling steps, and matrix algebra."""

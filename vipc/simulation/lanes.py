@@ -21,7 +21,7 @@ from vipc.simulation.threads import cores, in_threads
 from vipc.simulation.verdict import is_beyond_doubt, poles_of
 
 IN_LANES = (*RUNNING, "effort")
-# Numbers per run. A small step needs two vectors to hide its latency, and lanes of a large one leave the cache.
+# Numbers per run. A small step needs two vectors to hide its latency; lanes of a large one leave the cache.
 SMALL, LARGE = 150, 100_000
 
 TOTALS = RUNNING | {

@@ -49,6 +49,7 @@ def linear_form(
     return form._replace(outputs={"action": form.outputs["output"]})
 
 
+@np.errstate(over="ignore", invalid="ignore")  # extreme settings give an infinite loop, which is unstable
 def closed(controller: StateSpace, plant: LinearModel, sensor_delay: int, action_delay: int) -> StateSpace:
     """The loop around a discrete plant without feedthrough.
 
